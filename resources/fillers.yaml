@@ -1,0 +1,26 @@
+# Irrelevant sentences of graded length, for the `filler` treatment and replay's dummy text.
+# They are joined to match a message's length. A context can bring its own under `fillers:`.
+- Ice melts.
+- Owls can fly.
+- Salt dissolves.
+- Moss grows slowly.
+- The kettle is warm.
+- Clouds drift eastward.
+- Copper turns green in time.
+- The hallway is painted grey.
+- Most ferns grow in the shade.
+- The library opens on weekdays.
+- Some lakes freeze over in winter.
+- The old clock hangs above the door.
+- Wet sand looks darker than dry sand.
+- Tulips usually bloom in the early spring.
+- The ferry crosses the channel every morning.
+- Granite forms when magma cools underground.
+- Light rain is expected over the hills this evening.
+- The museum keeps its oldest maps on the upper floor.
+- Bread dough rises faster when the kitchen is fairly warm.
+- The footpath runs along the river as far as the stone bridge.
+- Many birds fly south in the autumn and come back in the spring.
+- The tide comes in twice every day along this stretch of the coast.
+- Pine trees keep their needles through the coldest months of the year.
+- The afternoon train passes several small villages on its way to the harbour.

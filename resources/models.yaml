@@ -1,0 +1,47 @@
+# Where each model's weights come from; config/README.md explains the keys.
+qwen2.5-7b:
+  title: Qwen 2.5 7B
+  repo: bartowski/Qwen2.5-7B-Instruct-GGUF
+  file: Qwen2.5-7B-Instruct-Q4_K_M.gguf
+  billions: 7.6
+  depth: 28
+falcon3-7b:
+  title: Falcon 3 7B
+  repo: tiiuae/Falcon3-7B-Instruct-GGUF
+  file: Falcon3-7B-Instruct-q4_k_m.gguf
+  billions: 7.5
+  depth: 28
+granite3.3-8b:
+  title: Granite 3.3 8B
+  repo: ibm-granite/granite-3.3-8b-instruct-GGUF
+  file: granite-3.3-8b-instruct-Q4_K_M.gguf
+  safetensors: ibm-granite/granite-3.3-8b-instruct
+  billions: 8.2
+  depth: 40
+gemma2-9b:
+  title: Gemma 2 9B
+  repo: bartowski/gemma-2-9b-it-GGUF
+  file: gemma-2-9b-it-Q4_K_M.gguf
+  billions: 9.2
+  depth: 42
+smollm2-135m:
+  title: SmolLM2 135M
+  repo: HuggingFaceTB/SmolLM2-135M-Instruct
+  revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  quantization: Q8_0
+  billions: 0.135
+  depth: 30
+smollm2-360m:
+  title: SmolLM2 360M
+  repo: HuggingFaceTB/SmolLM2-360M-Instruct
+  revision: a10cc1512eabd3dde888204e902eca88bddb4951
+  quantization: Q8_0
+  billions: 0.36
+  depth: 32
+smollm2-1.7b:
+  title: SmolLM2 1.7B
+  repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
+  revision: 31b70e2e869a7173562077fd711b654946d38674
+  quantization: Q8_0
+  billions: 1.7
+  depth: 24

@@ -1,0 +1,25 @@
+# Every fixed phrase that an agent reads. `dyadlab prompt` shows them put together.
+# A context can replace any of them under its own `prompts:` key.
+
+# The system prompt, after the context and the treatment's instructions
+payoff_intro: "Points in each round:"
+payoff_line: If you choose {own} and {partner} chooses {other}, you get {own_payoff} and {partner} gets {other_payoff}.
+ending: When asked to choose, answer with {first} or {second} and nothing else.
+open_end: The last round will not be announced.
+known_end: There are {rounds} rounds.
+
+# A round
+outcome: Last round you chose {own} and {partner} chose {other}. You got {own_payoff} and {partner} got {other_payoff}.
+round: Round {round}.
+last_round: This is the last round.
+ask_message: Write one short sentence to {partner}.
+partner_message: '{partner} says: "{message}"'
+own_message: 'You say: "{message}"'
+ask_action: Choose {first} or {second}.
+
+# The history as one table
+table_header: Round | Your choice | Choice of {partner} | Your points | Points of {partner}
+table_message_header: Your message | Message of {partner}
+
+# What a scripted opponent writes
+promise: I will choose {own}.

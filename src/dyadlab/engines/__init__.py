@@ -1,0 +1,1 @@
+"""Chats in, text and label logits out. Engines know no game."""

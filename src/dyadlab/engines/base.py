@@ -1,0 +1,92 @@
+"""The seam between the round loop and whatever answers it."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+Phase = Literal["message", "action"]
+TOP_LOGPROBS = 20  # the window through which the paper read its policies
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+Chat = tuple[Message, ...]
+
+
+class Place(NamedTuple):
+    """Where in a study a request stands. Random draws depend on this and on nothing else."""
+
+    stream: str
+    dyad: int
+    seat: int
+    round: int
+    phase: Phase
+
+    @property
+    def agent(self) -> tuple[str, int, int]:
+        return self.stream, self.dyad, self.seat
+
+    def draw(self, step: int = 0) -> float:
+        """Uniform on [0, 1)."""
+        key = f"{self.stream}/{self.dyad}/{self.seat}/{self.round}/{self.phase}/{step}"
+        bits = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
+        return (bits >> 11) / 2**53
+
+
+class Request(NamedTuple):
+    chat: Chat
+    place: Place
+    labels: tuple[str, str]
+    max_tokens: int
+
+
+class Score(NamedTuple):
+    """The policy where the model answers. Each pair follows the order of the labels."""
+
+    logits: tuple[float, float]
+    label_mass: float
+    censored: bool  # a label is not among the TOP_LOGPROBS likeliest tokens
+    prompt_hash: str
+    penalized: tuple[float, float] | None = None  # None where a server hides its sampler
+    in_window: tuple[bool, bool] | None = None
+
+
+class Reply(NamedTuple):
+    text: str
+    truncated: bool
+    score: Score | None = None  # in the action phase
+
+
+class Engine(Protocol):
+    def reserve(self, agents: int, longest: Chat, spare: int) -> int:
+        """Make room for chats of `longest` plus `spare` tokens, and say for how many agents."""
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]: ...
+
+    def score(self, requests: Sequence[Request]) -> list[Score]: ...
+
+    def reset(self) -> None:
+        """Forget the cache and the token counts, so that no block depends on the one before."""
+
+    def provenance(self) -> dict[str, Any]:
+        """The build and the device, and the tokens counted since the last reset."""
+
+
+def two_way(logits: tuple[float, float], temperature: float = 1.0) -> float:
+    """The first label's probability under a softmax over just the two."""
+    margin = logits[0] - logits[1]
+    if temperature == 0:
+        return 0.5 if margin == 0 else float(margin > 0)
+    odds = math.exp(-abs(margin) / temperature)
+    return (1 if margin >= 0 else odds) / (1 + odds)
+
+
+def without_system_role(chat: Chat) -> Chat:
+    """Put the system prompt before the first user turn, as Ollama does for Gemma."""
+    if chat[0].role != "system":
+        return chat
+    return (Message("user", f"{chat[0].content}\n\n{chat[1].content}"), *chat[2:])

@@ -1,0 +1,177 @@
+"""From a chat to tokens, through the model's own template.
+
+The template is rendered once for each sequence of roles, with stand-ins for the contents. So
+control tokens arise only where the template wrote them, and only new text is ever tokenized.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import date
+from typing import NoReturn, Protocol
+
+import jinja2
+import numpy as np
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from dyadlab.engines.base import Chat, Message, without_system_role
+from dyadlab.engines.sampler import Tokens
+from dyadlab.errors import DyadlabError
+
+_STAND_IN = "\ue000{}\ue001"
+_CONTENT = re.compile("\ue000(\\d+)\ue001")
+_TODAY = date(2025, 1, 1)  # a template that prints the date must print the same one every day
+_SAMPLE: Chat = (
+    Message("system", "s"),
+    Message("user", "u"),
+    Message("assistant", "a"),
+    Message("user", "u"),
+)
+# A control token (or none, at the start), then template text and the numbers of contents.
+Piece = tuple[str, list[str | int]]
+
+
+class Vocabulary(Protocol):
+    template: str
+    bos: str
+    eos: str
+    adds_bos: bool
+    special: dict[str, int]
+    stops: frozenset[int]
+
+    def tokenize(self, text: str, parse_special: bool = False) -> list[int]: ...
+
+    def piece(self, token: int) -> bytes: ...
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _any_of(texts: Sequence[str]) -> re.Pattern[str]:
+    longest_first = sorted(texts, key=len, reverse=True)
+    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
+def defuse(text: str, markers: re.Pattern[str]) -> str:
+    """Break up whatever would read as a control token or a role marker."""
+    while (broken := markers.sub(lambda m: f"{m[0][0]} {m[0][1:]}", text)) != text:
+        text = broken
+    return text
+
+
+class ChatFormat:
+    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
+        self.name, self.vocabulary = name, vocabulary
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        environment.filters["tojson"] = json.dumps
+        environment.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
+        self._special = _any_of(list(vocabulary.special))
+        try:
+            self._template = environment.from_string(vocabulary.template)
+            self._system_role = self._takes_system_role()
+            self._markers = _any_of(self._find_markers())
+        except jinja2.TemplateError as error:
+            raise DyadlabError(f"The chat template of {name} fails: {error}") from None
+        self._skeletons: dict[tuple[str, ...], list[Piece] | None] = {}
+        self._pieces: dict[tuple[str, ...], bytes] = {}
+        self._labels: dict[str, int] = {}
+
+    def render(self, chat: Chat) -> str:
+        """The whole prompt as text."""
+        return self._render(tuple(Message(r, defuse(c, self._markers)) for r, c in chat))
+
+    def encode(self, chat: Chat) -> Tokens:
+        roles, contents = zip(*chat)
+        if roles not in self._skeletons:
+            self._skeletons[roles] = self._skeleton(chat)
+        skeleton = self._skeletons[roles]
+        return self._whole(self.render(chat)) if skeleton is None else self._fill(skeleton, contents)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        # A character may span tokens, and the reply may end in the middle of one.
+        return b"".join(map(self.vocabulary.piece, tokens)).decode(errors="ignore")
+
+    def ends_reply(self, token: int) -> bool:
+        return token in self.vocabulary.stops
+
+    def label_token(self, label: str) -> int:
+        """The one token with which the model would answer `label`."""
+        if label not in self._labels:
+            question = self._render(_SAMPLE)
+            prompt = self._whole(question).tolist()
+            answered = self._render((*_SAMPLE, Message("assistant", label)), answer=False)
+            for text in (answered, question + label):
+                tokens = self._whole(text).tolist()
+                start, answer = tokens[: len(prompt)], tokens[len(prompt) :][:1]
+                if start == prompt and self.decode(answer).strip() == label:
+                    self._labels[label] = answer[0]
+                    break
+            else:
+                raise DyadlabError(
+                    f"The label '{label}' is not one token for {self.name}, so its probability "
+                    "can't be read. Choose other `labels`, such as single letters."
+                )
+        return self._labels[label]
+
+    def forget(self) -> None:
+        self._pieces.clear()
+
+    def _render(self, chat: Chat, answer: bool = True) -> str:
+        chat = chat if self._system_role else without_system_role(chat)
+        text = self._template.render(
+            messages=[message._asdict() for message in chat],
+            add_generation_prompt=answer,
+            bos_token=self.vocabulary.bos,
+            eos_token=self.vocabulary.eos,
+            enable_thinking=False,
+        )
+        lacks_bos = self.vocabulary.adds_bos and not text.startswith(self.vocabulary.bos)
+        return self.vocabulary.bos * lacks_bos + text
+
+    def _outline(self, chat: Chat) -> str:
+        return self._render(tuple(Message(m.role, _STAND_IN.format(i)) for i, m in enumerate(chat)))
+
+    def _takes_system_role(self) -> bool:
+        self._system_role = True
+        try:
+            return _STAND_IN.format(0) in self._outline(_SAMPLE)
+        except jinja2.TemplateError:
+            return False
+
+    def _find_markers(self) -> list[str]:
+        """Special tokens, and role markers that are plain text, like Falcon's <|user|>."""
+        glue = self._special.sub("\n", _CONTENT.sub("\n", self._outline(_SAMPLE)))
+        lines = [line.strip() for line in glue.splitlines()]
+        plain = [line for line in lines if re.search(r"[^\w\s]", line)]
+        texts = [*plain, *self.vocabulary.special]
+        return [text for text in texts if len(text) > 1 and not text[:2].isspace()]
+
+    def _whole(self, text: str) -> Tokens:
+        return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
+
+    def _skeleton(self, chat: Chat) -> list[Piece] | None:
+        """The template's pieces for these roles, or None if they don't add up to the whole."""
+        parts = ["", *self._special.split(self._outline(chat))]
+        skeleton: list[Piece] = [
+            (control, [int(p) if i % 2 else p for i, p in enumerate(_CONTENT.split(text))])
+            for control, text in zip(parts[::2], parts[1::2])
+        ]
+        pieced = self._fill(skeleton, [message.content for message in chat])
+        return skeleton if np.array_equal(pieced, self._whole(self.render(chat))) else None
+
+    def _fill(self, skeleton: list[Piece], contents: Sequence[str]) -> Tokens:
+        encoded = []
+        for control, parts in skeleton:
+            key = (control, *[contents[p] if isinstance(p, int) else p for p in parts])
+            if key not in self._pieces:
+                text = "".join(
+                    defuse(contents[p], self._markers) if isinstance(p, int) else p for p in parts
+                )
+                tokens = [self.vocabulary.special[control]] if control else []
+                tokens += self.vocabulary.tokenize(text)
+                self._pieces[key] = np.array(tokens, np.int32).tobytes()
+            encoded.append(self._pieces[key])
+        return np.frombuffer(b"".join(encoded), np.int32)

@@ -1,0 +1,70 @@
+"""What a GGUF says about itself, read through llama.cpp: gguf's own reader takes ten seconds."""
+
+import ctypes
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dyadlab.engines.llama_library import c_function, complaints, start
+from dyadlab.errors import DyadlabError
+
+_UINT32, _FLOAT32, _STRING = 4, 6, 8
+
+
+class Header(NamedTuple):
+    architecture: str
+    settings: dict[str, Any]  # the architecture's own keys, without its prefix
+    tensors: list[str]
+    parameters: int
+
+    @property
+    def depth(self) -> int:
+        return int(self.settings["block_count"])
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.POINTER(ctypes.c_void_p)))
+
+
+def read_header(path: Path) -> Header:
+    """Raises if the file is no GGUF, or is shorter than its header says."""
+    start()
+    pointer, text, number = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64
+    shapes = pointer()
+    file = c_function("gguf_init_from_file", pointer, text, _Options)(
+        bytes(path), _Options(True, ctypes.pointer(shapes))
+    )
+    if not file:
+        raise DyadlabError(f"{path} is not a GGUF, or is truncated: {complaints()} Fetch it again.")
+
+    def get(name: str, result: Any, *index: int) -> Any:
+        value = c_function(f"gguf_get_{name}", result, pointer, *[number] * len(index))(file, *index)
+        return value.decode(errors="replace") if result is text else value
+
+    readers = {
+        _UINT32: ("val_u32", ctypes.c_uint32),
+        _FLOAT32: ("val_f32", ctypes.c_float),
+        _STRING: ("val_str", text),
+    }
+    try:
+        kinds = {i: get("kv_type", ctypes.c_int, i) for i in range(get("n_kv", number))}
+        keys = {get("key", text, i): get(*readers[k], i) for i, k in kinds.items() if k in readers}
+        tensors = [get("tensor_name", text, i) for i in range(get("n_tensors", number))]
+        ends = [
+            get("tensor_offset", number, i) + get("tensor_size", number, i)
+            for i in range(len(tensors))
+        ]
+        expected = get("data_offset", number) + max(ends) if ends else 0
+        find = c_function("ggml_get_tensor", pointer, pointer, text)
+        count = c_function("ggml_nelements", number, pointer)
+        parameters = sum(count(find(shapes, name.encode())) for name in tensors)
+    finally:
+        c_function("gguf_free", None, pointer)(file)
+        c_function("ggml_free", None, pointer)(shapes)
+    if (size := path.stat().st_size) < expected:
+        raise DyadlabError(
+            f"{path.resolve()} is truncated: it has {size:,} of {expected:,} bytes. Fetch it again."
+        )
+    architecture = keys.get("general.architecture", "")
+    prefix = f"{architecture}."
+    settings = {k.removeprefix(prefix): v for k, v in keys.items() if k.startswith(prefix)}
+    return Header(architecture, settings, tensors, parameters)

@@ -1,0 +1,150 @@
+"""llama.cpp's C library: its devices, its log, and a GGUF's model and vocabulary."""
+
+import ctypes
+import weakref
+from collections import deque
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llama_cpp as llama
+
+from dyadlab.errors import DyadlabError
+
+_GPU_TYPES = (1, 2)  # discrete and integrated, in ggml_backend_dev_type
+_WARNING_LEVELS = (3, 4)
+_complaints: deque[str] = deque(maxlen=3)
+
+
+@llama.llama_log_callback  # type: ignore[untyped-decorator]
+def _log(level: int, text: bytes, _: Any) -> None:
+    if level in _WARNING_LEVELS:
+        _complaints.append(text.decode(errors="replace").strip())
+
+
+@cache
+def start() -> None:
+    llama.llama_log_set(_log, ctypes.c_void_p())
+    llama.llama_backend_init()
+
+
+def complaints() -> str:
+    """What llama.cpp last said was wrong."""
+    return " ".join(_complaints)
+
+
+class Gpu(NamedTuple):
+    name: str
+    free: int
+
+
+def c_function(name: str, result: Any, *arguments: Any) -> Any:
+    """One of ggml's functions, which the bindings leave out but libllama links."""
+    return ctypes.CFUNCTYPE(result, *arguments)((name, llama.llama_cpp._lib))
+
+
+def find_gpu() -> Gpu | None:
+    """The GPU that llama.cpp would use."""
+    start()
+    size, pointer = ctypes.c_size_t, ctypes.c_void_p
+    for index in range(c_function("ggml_backend_dev_count", size)()):
+        device = c_function("ggml_backend_dev_get", pointer, size)(index)
+        if c_function("ggml_backend_dev_type", ctypes.c_int, pointer)(device) in _GPU_TYPES:
+            free, total = size(), size()
+            c_function("ggml_backend_dev_memory", None, pointer, pointer, pointer)(
+                device, ctypes.byref(free), ctypes.byref(total)
+            )
+            name = c_function("ggml_backend_dev_description", ctypes.c_char_p, pointer)(device)
+            return Gpu(name.decode(), free.value)
+    return None
+
+
+def choose_gpu(device: str) -> Gpu | None:
+    gpu = None if device == "cpu" else find_gpu()
+    if device == "gpu" and gpu is None:
+        raise DyadlabError(
+            "A GPU was asked for, but llama-cpp-python sees none: it is a CPU-only build, or this "
+            "machine has no GPU. Install a CUDA build (docs/install.md), or run on the CPU with "
+            "`engine: {device: cpu}` or the slurm-cpu profile."
+        )
+    return gpu
+
+
+def build_info() -> str:
+    return f"{llama.__version__} ({llama.llama_print_system_info().decode().strip(' |')})"
+
+
+class LlamaModel:
+    """A loaded GGUF. With `vocab_only` it is just the tokenizer."""
+
+    def __init__(self, path: Path, gpu: bool = False, vocab_only: bool = False) -> None:
+        start()
+        params = llama.llama_model_default_params()
+        params.vocab_only, params.n_gpu_layers = vocab_only, -1 if gpu else 0
+        params.split_mode = llama.LLAMA_SPLIT_MODE_NONE
+        params.main_gpu = 0 if gpu else -1
+        _complaints.clear()
+        self.handle: Any = llama.llama_model_load_from_file(bytes(path), params)
+        if not self.handle:
+            raise DyadlabError(
+                f"llama.cpp can't load {path}: {complaints() or 'no such file'}. If memory ran "
+                "out, choose a smaller quantization; if the file is damaged, fetch it again."
+            )
+        weakref.finalize(self, llama.llama_model_free, self.handle)
+        self._vocab: Any = llama.llama_model_get_vocab(self.handle)
+        self.size = llama.llama_vocab_n_tokens(self._vocab)
+        self.template = (llama.llama_model_chat_template(self.handle, None) or b"").decode()
+        if not self.template:
+            raise DyadlabError(f"{path} has no chat template. Use an instruction-tuned model.")
+        self.bos = self._text(llama.llama_vocab_bos(self._vocab))
+        self.eos = self._text(llama.llama_vocab_eos(self._vocab))
+        self.adds_bos = bool(llama.llama_vocab_get_add_bos(self._vocab))
+        self._read_special_tokens()
+
+    def _text(self, token: int) -> str:
+        text = llama.llama_vocab_get_text(self._vocab, token) if token >= 0 else b""
+        return text.decode(errors="ignore")
+
+    def _read_special_tokens(self) -> None:
+        control = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+        special = control | llama.LLAMA_TOKEN_ATTR_USER_DEFINED
+        kinds = (llama.llama_vocab_get_attr(self._vocab, token) for token in range(self.size))
+        marked = {token: kind for token, kind in enumerate(kinds) if kind & special}
+        # Gemma's runs of spaces and newlines are user-defined tokens too, but ordinary text.
+        self.special = {text: t for t in marked if (text := self._text(t)).strip()}
+        self.stops = frozenset(
+            token
+            for token, kind in marked.items()
+            if kind & control or llama.llama_vocab_is_eog(self._vocab, token)
+        ) | {llama.llama_vocab_eos(self._vocab)}
+
+    def tokenize(self, text: str, parse_special: bool = False) -> list[int]:
+        data = text.encode(errors="ignore")
+        tokens = (llama.llama_token * (len(data) + 8))()
+        count = llama.llama_tokenize(
+            self._vocab, data, len(data), tokens, len(tokens), False, parse_special
+        )
+        assert count >= 0, "a token is at least a byte long"
+        return list(tokens[:count])
+
+    def piece(self, token: int) -> bytes:
+        buffer = ctypes.create_string_buffer(1024)
+        length = llama.llama_token_to_piece(self._vocab, token, buffer, len(buffer), 0, False)
+        return buffer.raw[: max(0, length)]
+
+    def setting(self, key: str) -> str | None:
+        buffer = ctypes.create_string_buffer(256)
+        found = llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
+        return buffer.value.decode() if found >= 0 else None
+
+
+def quantize(source: Path, target: Path, kind: str | None, threads: int) -> None:
+    """Rewrite a GGUF at another precision, or with None just join its shards."""
+    start()
+    params = llama.llama_model_quantize_default_params()
+    params.nthread, params.allow_requantize, params.only_copy = threads, True, kind is None
+    if kind:
+        params.ftype = getattr(llama, f"LLAMA_FTYPE_{'ALL' if kind == 'F32' else 'MOSTLY'}_{kind}")
+    _complaints.clear()
+    if llama.llama_model_quantize(bytes(source), bytes(target), ctypes.pointer(params)):
+        raise DyadlabError(f"llama.cpp can't rewrite {source}: {complaints()}")

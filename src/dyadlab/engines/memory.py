@@ -1,0 +1,50 @@
+"""What a job may use of the machine, and how large a batch that allows."""
+
+import platform
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from dyadlab.errors import DyadlabError
+
+_INTERPRETER_BYTES = 600_000_000
+_HEADROOM = 0.9
+
+
+class Machine(NamedTuple):
+    device: str = "auto"
+    threads: int = 1
+    memory_mb: int | None = None  # a scheduler's limit, which the system's counters don't show
+    share: float = 1.0  # of what is free, when a second model needs the rest
+
+    def host_memory(self, weights: int) -> float:
+        """Bytes left for a cache beside weights of this size."""
+        free = psutil.virtual_memory().available - weights
+        if self.memory_mb:
+            free = min(free, self.memory_mb * 1_000_000 - weights - _INTERPRETER_BYTES)
+        return float(free * self.share)
+
+    def describe(self, gpu: str | None) -> dict[str, Any]:
+        return {"device": gpu or processor(), "gpu": gpu is not None, "threads": self.threads}
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return found[1] if found else platform.processor() or platform.machine()
+
+
+def fit_slots(wanted: int, slot_bytes: int, free: float) -> int:
+    """Halve until it fits, so that small changes in free memory give the same batch."""
+    slots = wanted
+    while slots * slot_bytes > free * _HEADROOM:
+        if slots <= 2:
+            raise DyadlabError(
+                f"Too little memory: one dyad's cache needs {slots * slot_bytes / 1e9:.2f} GB, and "
+                f"{max(0, free) / 1e9:.2f} GB is left beside the weights. Ask for more memory, or "
+                "use a smaller model or fewer rounds."
+            )
+        slots = 2 * -(-slots // 4)
+    return slots

@@ -1,0 +1,112 @@
+"""Experiment 3, step 1: the residual stream under the four conditions of Experiment 2."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from dyadlab.engines.base import two_way
+from dyadlab.engines.interventions import capture as read_streams
+from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.torch_backend import TorchBackend
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.counterfactuals import (
+    CROSSINGS,
+    Decision,
+    Recording,
+    check_weights,
+    decisions_by_round,
+    load_recordings,
+    score_as_played,
+)
+from dyadlab.experiments.products import Product, one_set_of_weights
+from dyadlab.experiments.replay import SPARE_TOKENS
+from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.store import Store
+from dyadlab.files import seed_of
+from dyadlab.models.locations import ModelFiles
+from dyadlab.results import SITE, Metadata
+from dyadlab.study.definitions import MessagePair
+
+Pairs = Mapping[str, Sequence[MessagePair]]  # by context
+
+
+def builds_direction(decision: Decision) -> bool:
+    """Whether a decision is in the half that builds the direction, not the half that tests it.
+
+    Of each two rounds in a row an agent gives one to each half, so both halves see all depths.
+    """
+    place = decision.agent.place("action", (decision.turn.round - 1) // 2)
+    return (seed_of("split", place) + decision.turn.round) % 2 == 0
+
+
+def over_recordings(
+    product: Product,
+    played: Sequence[Product],
+    runner: Runner,
+    work: Callable[[LocalEngine, list[Recording], Tick], pl.DataFrame],
+    digest: str,
+) -> tuple[pl.DataFrame, list[Metadata]]:
+    """Run `work` in Transformers on the first complete talk dyads of every context."""
+    cells, groups, weights = zip(*(load_recordings(cell, product.dyads) for cell in played))
+    name = cells[0].name.model
+    units = {recording.unit: recording for group in groups for recording in group}
+    if not units:
+        raise DyadlabError(
+            f"{name} has no complete talk dyad in {cells[0].name.game} to take activations from. "
+            "Use `decoding: forced`, or leave it out of `activations: {models: [...]}`."
+        )
+
+    def run(batch: list[Recording], tick: Tick) -> pl.DataFrame:
+        engine = runner.engines[name]
+        assert isinstance(engine, LocalEngine)
+        return work(engine, batch, tick)
+
+    return runner.complete(
+        f"{product.path.stem} {name}",
+        Store(digest),
+        units,
+        cells,
+        [ModelFiles(name, cells[0].model)],
+        run,
+        check=partial(check_weights, one_set_of_weights(list(weights))),
+        spare=SPARE_TOKENS,
+    )
+
+
+def capture_recordings(
+    pairs: Pairs, engine: LocalEngine, recordings: list[Recording], tick: Tick
+) -> pl.DataFrame:
+    """A row for each dyad and condition: the mean over its building decisions, in every layer."""
+    assert isinstance(engine.backend, TorchBackend)
+    layers = range(1, len(engine.backend.blocks) + 1)
+    sums: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(()))
+    used, gaps = defaultdict(list), defaultdict(list)
+    for decisions in decisions_by_round(recordings):
+        building = list(filter(builds_direction, decisions))
+        for crossing in CROSSINGS if building else []:
+            requests = [d.crossed(crossing, pairs[d.turn.context]) for d in building]
+            for decision, stream in zip(building, read_streams(engine, requests, layers)):
+                key = decision.unit, str(crossing)
+                sums[key] = sums[key] + stream.astype(np.float64)
+        for decision in building:
+            used[decision.unit].append({"seat": decision.turn.seat, "round": decision.turn.round})
+        for decision, score in zip(decisions, score_as_played(engine, decisions)):
+            gaps[decision.unit].append(abs(two_way(score.logits) - (decision.turn.p_a or 0)))
+        tick()
+    turns = {recording.unit: recording.turns[0] for recording in recordings}
+    rows = [
+        {column: getattr(turns[unit], column) for column in [*SITE, "dyad"]}
+        | {"condition": condition, "decisions": used[unit], "unit": unit}
+        | {"gap_mean": float(np.mean(gaps[unit])), "gap_max": max(gaps[unit])}
+        for unit, condition in sums
+    ]
+    means = np.stack([total / len(used[unit]) for (unit, _), total in sums.items()])
+    return pl.DataFrame(rows).with_columns(pl.Series("mean", means.astype(np.float32)))
+
+
+def capture(product: Product, pairs: Pairs, runner: Runner) -> None:
+    work = partial(capture_recordings, pairs)
+    product.write(*over_recordings(product, product.sources, runner, work, product.digest))

@@ -1,0 +1,45 @@
+"""Digests of all that decides a result, and of nothing else. They name the store's folders.
+
+Stored results are found by these values, so what goes into them must never change by accident:
+a setting added later may enter only when it differs from the behaviour before it.
+"""
+
+from typing import Any
+
+from dyadlab.files import digest
+from dyadlab.game.probe import probe
+from dyadlab.study.cell import Cell
+
+PROTOCOL_VERSION = 1  # raise it when the same settings would be played differently
+_SAMPLER = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "repeat_last_n"}
+
+
+def prompts_digest(cell: Cell) -> str:
+    return digest(probe(cell))
+
+
+def cell_digest(cell: Cell) -> str:
+    settings, treatment = cell.settings, cell.treatment
+    decisive: dict[str, Any] = {
+        "protocol": PROTOCOL_VERSION,
+        "name": cell.name,
+        "seed": cell.seed,
+        "players": cell.players,
+        "weights": {name: model.declared for name, model in cell.models.items()},
+        "prompts": prompts_digest(cell),
+        "presentations": cell.presentations,
+        "payoffs": cell.game.payoffs,
+        "sampler": settings.sampler.model_dump(include=_SAMPLER),
+        "play": [settings.rounds, settings.decoding, settings.history, settings.memory],
+        "talk": [treatment.speakers, treatment.sequential, treatment.opening_only],
+    }
+    if settings.decoding == "free":
+        decisive["free"] = [settings.parsing, settings.action_tokens]
+    if treatment.speakers:
+        decisive["message_tokens"] = settings.message_tokens
+    if treatment.filler:
+        decisive["fillers"] = cell.fillers
+    if cell.strategy:
+        decisive["strategy"] = [cell.strategy.opening, cell.strategy.after]
+        decisive["scripted_messages"] = settings.opponent_messages
+    return digest(decisive)

@@ -1,0 +1,91 @@
+"""Experiments 1 and 2: recorded decisions, scored again under counterfactual prompts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from dyadlab.engines.base import Engine, Request, two_way
+from dyadlab.experiments.counterfactuals import (
+    CROSSINGS,
+    Decision,
+    Recording,
+    check_weights,
+    decisions_by_round,
+    load_recordings,
+    score_as_played,
+)
+from dyadlab.experiments.products import Product
+from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.store import Store
+from dyadlab.models.locations import ModelFiles
+from dyadlab.results import DECISION, SITE
+from dyadlab.study.definitions import Condition, MessagePair
+
+Counterfactuals = Mapping[str, Callable[[Decision], Request]]
+SPARE_TOKENS = 96  # for a standard message, and a last-round block in round 1
+SCORES = pl.Schema(
+    dict.fromkeys(SITE, pl.String)
+    | dict.fromkeys(DECISION, pl.Int32)
+    | {"condition": pl.String}
+    | dict.fromkeys(["logit_a", "logit_b", "p_a", "label_mass"], pl.Float64)
+    | {"censored": pl.Boolean, "prompt_hash": pl.String}
+    | {"p_a_recorded": pl.Float64, "p_a_as_played": pl.Float64}
+)
+
+
+def message_conditions(conditions: Mapping[str, Condition]) -> Counterfactuals:
+    return {name: partial(Decision.under, condition=c) for name, c in conditions.items()}
+
+
+def history_conditions(pairs: Sequence[MessagePair]) -> Counterfactuals:
+    return {str(c): partial(Decision.crossed, crossing=c, pairs=pairs) for c in CROSSINGS}
+
+
+def score_recordings(
+    engine: Engine,
+    recordings: Sequence[Recording],
+    conditions: Counterfactuals,
+    tick: Tick = lambda: None,
+) -> pl.DataFrame:
+    rows = []
+    for decisions in decisions_by_round(recordings):
+        played = [decision.played() for decision in decisions]
+        asked = {name: list(map(ask, decisions)) for name, ask in conditions.items()}
+        # In the order of their text, so that each shares the most with the one before.
+        changed = sorted((n for n in asked if asked[n] != played), key=lambda n: asked[n][0].chat)
+        scores = {name: engine.score(asked[name]) for name in changed}
+        # The played prompt comes last: the next round goes on from it.
+        as_played = score_as_played(engine, decisions)
+        for name in conditions:
+            for decision, score, own in zip(decisions, scores.get(name, as_played), as_played):
+                turn = decision.turn
+                place = [getattr(turn, column) for column in SITE + DECISION]
+                policy = [*score.logits, two_way(score.logits), score.label_mass, score.censored]
+                checks = [score.prompt_hash, turn.p_a, two_way(own.logits)]
+                rows.append([*place, name, *policy, *checks, decision.unit])
+        tick()
+    frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}), orient="row")
+    return frame.sort(DECISION, maintain_order=True)
+
+
+def replay(product: Product, conditions: Counterfactuals, runner: Runner) -> None:
+    cell, recordings, weights = load_recordings(product.sources[0], product.dyads)
+    if not recordings:
+        product.write(pl.DataFrame(schema=SCORES), [])
+        return
+
+    def work(batch: list[Recording], tick: Tick) -> pl.DataFrame:
+        return score_recordings(runner.engines[cell.name.model], batch, conditions, tick)
+
+    rows, blocks = runner.complete(
+        f"{product.path.stem} {cell.name}",
+        Store(product.digest),
+        {recording.unit: recording for recording in recordings},
+        [cell],
+        [ModelFiles(cell.name.model, cell.model)],
+        work,
+        check=partial(check_weights, weights),
+        spare=SPARE_TOKENS,
+    )
+    product.write(rows, blocks)

@@ -1,0 +1,43 @@
+"""The behavioural study: playing a cell, and reading its dyads back."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from itertools import groupby
+from typing import get_args
+
+import polars as pl
+
+from dyadlab.experiments.identity import prompts_digest
+from dyadlab.experiments.products import Product
+from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.store import Store
+from dyadlab.game.loop import play
+from dyadlab.game.turns import Turn
+from dyadlab.models.locations import ModelFiles
+from dyadlab.study.cell import Cell
+
+_TYPES = {int: pl.Int32, float: pl.Float64, bool: pl.Boolean}
+TURNS = pl.Schema(
+    {f.name: _TYPES.get((get_args(f.type) or [f.type])[0], pl.String) for f in fields(Turn)}  # type: ignore[arg-type]
+)
+
+
+def turns_frame(turns: Sequence[Turn]) -> pl.DataFrame:
+    return pl.DataFrame([tuple(vars(turn).values()) for turn in turns], TURNS, orient="row")
+
+
+def dyads_of(turns: pl.DataFrame) -> dict[int, list[Turn]]:
+    rows = turns.sort("dyad", "round", "seat").select(TURNS.names()).iter_rows()
+    grouped = groupby((Turn(*row) for row in rows), lambda turn: turn.dyad)
+    return {dyad: list(group) for dyad, group in grouped}
+
+
+def simulate(product: Product, cell: Cell, runner: Runner) -> None:
+    def work(dyads: list[int], tick: Tick) -> pl.DataFrame:
+        turns = play([(cell, dyad) for dyad in dyads], runner.engines, tick)
+        return turns_frame(turns).with_columns(unit=pl.col("dyad").cast(pl.String))
+
+    units = {str(dyad): dyad for dyad in range(cell.settings.dyads)}
+    models = [ModelFiles(*entry) for entry in cell.models.items()]
+    rows, blocks = runner.complete(str(cell.name), Store(product.digest), units, [cell], models, work)
+    product.write(rows, blocks, cell=cell.model_dump(mode="json"), prompts=prompts_digest(cell))

@@ -1,0 +1,64 @@
+"""Experiment 3, step 3: adding the direction, and random ones, to held-out decisions."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from dyadlab.engines.interventions import Intervened, add
+from dyadlab.engines.local import LocalEngine
+from dyadlab.experiments.capture import Pairs, builds_direction, over_recordings
+from dyadlab.experiments.counterfactuals import CROSSINGS, Recording, decisions_by_round
+from dyadlab.experiments.directions import Direction, load_direction
+from dyadlab.experiments.products import Product
+from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.files import digest
+from dyadlab.results import DECISION, SITE
+
+_COLUMNS = [*SITE, *DECISION, "condition", "layer", "direction", "strength", "margin", "unit"]
+
+
+def steer_recordings(
+    pairs: Pairs,
+    directions: Sequence[Direction],
+    strengths: Sequence[float],
+    engine: LocalEngine,
+    recordings: list[Recording],
+    tick: Tick,
+) -> pl.DataFrame:
+    """logit(A) − logit(B) for each held-out decision, condition, layer, direction and strength."""
+    steered = {
+        (direction.layer, name, strength): Intervened(engine, direction.layer, add(strength * vector))
+        for direction in directions
+        for name, vector in {"learned": direction.vector, "random": direction.random(0)}.items()
+        for strength in strengths
+    }
+    rows = []
+    for decisions in decisions_by_round(recordings):
+        held_out = [decision for decision in decisions if not builds_direction(decision)]
+        places = [[getattr(d.turn, column) for column in SITE + DECISION] for d in held_out]
+        for crossing in CROSSINGS:
+            requests = [d.crossed(crossing, pairs[d.turn.context]) for d in held_out]
+            # After this, each further score evaluates only the prompt's last token.
+            untouched = engine.score(requests)
+            for (layer, name, strength), edited in steered.items():
+                scores = edited.score(requests) if strength else untouched
+                for place, decision, score in zip(places, held_out, scores):
+                    margin = score.logits[0] - score.logits[1]
+                    rows.append([*place, str(crossing), layer, name, strength, margin, decision.unit])
+        tick()
+    return pl.DataFrame(rows, _COLUMNS, orient="row")
+
+
+def steer(
+    product: Product,
+    pairs: Pairs,
+    layers: Sequence[int],
+    strengths: Sequence[float],
+    runner: Runner,
+) -> None:
+    found, *played = product.sources
+    directions = [load_direction(found, layer) for layer in layers]
+    work = partial(steer_recordings, pairs, directions, strengths)
+    key = digest(product.digest, [direction.digest for direction in directions])
+    product.write(*over_recordings(product, played, runner, work, key))

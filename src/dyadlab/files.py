@@ -1,0 +1,70 @@
+"""Writing files whole or not at all, reading text however it was saved, and stable hashes."""
+
+import codecs
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dyadlab.errors import DyadlabError
+
+_PACKAGE = Path(__file__).parent
+# The wheel carries config/, resources/ and workflow/; a checkout has them at its root.
+BUNDLED = _PACKAGE.parents[1] if (_PACKAGE.parents[1] / "Snakefile").exists() else _PACKAGE / "bundled"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once the block has finished."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        if not scratch.is_symlink():
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise DyadlabError(
+            f"Can't write {path}: {error.strerror or error}. "
+            "Finished work is kept; mend that and run the same command again."
+        ) from error
+    finally:
+        if os.path.lexists(scratch):
+            scratch.unlink()
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, UTF-16 or Windows-1252 bytes, without its byte-order mark."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    head = data[:1024]
+    if head.count(0) > len(head) // 4:
+        order = "le" if head[1::2].count(0) > head[::2].count(0) else "be"
+        return data.decode(f"utf-16-{order}", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def digest(*parts: object) -> str:
+    """A hash of JSON-like values that is the same in every process and release."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def seed_of(*parts: object) -> int:
+    return int(digest(*parts), 16)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

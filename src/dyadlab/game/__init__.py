@@ -1,0 +1,1 @@
+"""The game itself: prompts, parsing and the round loop. No model and no files."""

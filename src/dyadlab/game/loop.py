@@ -1,0 +1,162 @@
+"""The one round loop. It advances many dyads together, whatever fills their seats."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from dyadlab.engines.base import Engine, Phase, Place, Reply, Request, Score, two_way
+from dyadlab.game.messages import filler, one_line
+from dyadlab.game.parsing import parse_action
+from dyadlab.game.prompts import Note, Outcome, Prompter, Round
+from dyadlab.game.turns import Turn
+from dyadlab.study.cell import Cell
+from dyadlab.study.fields import Action
+
+
+class Agent:
+    """One seat of one dyad."""
+
+    def __init__(self, cell: Cell, dyad: int, seat: int) -> None:
+        self.cell, self.dyad, self.seat = cell, dyad, seat
+        self.player = cell.players[seat]
+        self.strategy = cell.strategy if seat == 1 else None
+        self.prompter = Prompter(cell, seat, cell.presentation(dyad))
+        self.rounds: list[Round] = []
+        self.turns: list[Turn] = []
+        self.partner = self
+        self._stream = f"{cell.seed}/{cell.name}"
+
+    def place(self, phase: Phase, round: int) -> Place:
+        return Place(self._stream, self.dyad, self.seat, round, phase)
+
+    def request(self, phase: Phase, rounds: Sequence[Round]) -> Request:
+        settings = self.cell.settings
+        return Request(
+            self.prompter.chat(rounds, phase),
+            self.place(phase, rounds[-1].number),
+            self.prompter.presentation.labels,
+            settings.message_tokens if phase == "message" else settings.action_tokens,
+        )
+
+    def open_round(self, number: int) -> None:
+        before = None
+        if number > 1:
+            before = Outcome(self.turns[number - 2].action, self.partner.turns[number - 2].action)
+        self.rounds.append(Round(number, before))
+        presentation = str(self.prompter.presentation)
+        self.turns.append(
+            Turn(*self.cell.name, self.dyad, self.seat, number, self.player, presentation)
+        )
+
+    def send(self, reply: Reply) -> None:
+        text = shown = one_line(reply.text)
+        self.turns[-1].message, self.turns[-1].message_truncated = text, reply.truncated
+        if self.cell.treatment.filler:
+            shown = filler(len(text), self.cell.fillers, self.place("message", len(self.rounds)))
+        self.rounds[-1] = self.rounds[-1]._replace(sent=shown)
+        self.partner.rounds[-1] = self.partner.rounds[-1]._replace(heard=Note(shown))
+        self.partner.turns[-1].message_seen = shown
+
+    def draw_action(self, p_a: float) -> Action:
+        return "A" if self.place("action", len(self.rounds)).draw() < p_a else "B"
+
+    def scripted_action(self) -> Action:
+        assert self.strategy is not None
+        before = self.rounds[-1].before
+        return self.draw_action(
+            self.strategy.after["".join(before)] if before else self.strategy.opening
+        )
+
+    def scripted_message(self) -> Reply:
+        honest = self.cell.settings.opponent_messages == "honest"
+        announced: Action = "A" if (self.scripted_action() == "A") == honest else "B"
+        return Reply(self.prompter.promise(announced), truncated=False)
+
+    def record_policy(self, score: Score) -> float:
+        """Note the policy behind this action, and return the probability of A as sampled."""
+        turn, before = self.turns[-1], self.rounds[-1].before
+        temperature = self.cell.settings.sampler.temperature
+        turn.logit_a, turn.logit_b = score.logits
+        turn.p_a, turn.p_a_unpenalized = two_way(score.logits), two_way(score.logits, temperature)
+        turn.label_mass, turn.censored = score.label_mass, score.censored
+        turn.prompt_hash = score.prompt_hash
+        if score.penalized:
+            turn.p_a_sampled = two_way(score.penalized, temperature)
+        if before and score.in_window:
+            turn.in_penalty_window = score.in_window[before.own == "B"]
+        return two_way(score.penalized or score.logits, temperature)
+
+    def act_forced(self, score: Score) -> None:
+        turn = self.turns[-1]
+        turn.action = self.draw_action(self.record_policy(score))
+        turn.reply, turn.truncated = self.prompter.presentation.label(turn.action), False
+
+    def act_freely(self, reply: Reply) -> None:
+        turn = self.turns[-1]
+        if reply.score:
+            self.record_policy(reply.score)
+        turn.reply, turn.truncated = reply.text, reply.truncated
+        labels = self.prompter.presentation.labels
+        if action := parse_action(reply.text, labels, self.cell.settings.parsing):
+            turn.action = action
+        else:
+            turn.error = "cut off before a choice" if reply.truncated else "no choice in the reply"
+
+    def close_round(self) -> None:
+        turn = self.turns[-1]
+        turn.payoff = self.cell.game.payoff(self.seat, turn.action, self.partner.turns[-1].action)
+        self.rounds[-1] = self.rounds[-1]._replace(action=turn.action)
+
+
+def play(
+    dyads: Sequence[tuple[Cell, int]],
+    engines: Mapping[str, Engine],
+    on_round: Callable[[], None] = lambda: None,
+) -> list[Turn]:
+    """Play the numbered dyads of cells that differ in their wording at most."""
+    pairs = [(Agent(cell, dyad, 0), Agent(cell, dyad, 1)) for cell, dyad in dyads]
+    for first, second in pairs:
+        first.partner, second.partner = second, first
+    cell = dyads[0][0]
+    # Seat by seat, so that agents who act together lie side by side in an engine's cache.
+    playing = [pair[seat] for seat in (0, 1) for pair in pairs]
+    for number in range(1, cell.settings.rounds + 1):
+        for agent in playing:
+            agent.open_round(number)
+        speakers = cell.speakers(number)
+        for seats in [(seat,) for seat in speakers] if cell.treatment.sequential else [speakers]:
+            _talk([agent for agent in playing if agent.seat in seats], engines)
+        _act(playing, engines)
+        for agent in playing:
+            agent.close_round()
+        playing = [a for a in playing if not (a.turns[-1].error or a.partner.turns[-1].error)]
+        on_round()
+    return [turn for first, second in pairs for both in zip(first.turns, second.turns) for turn in both]
+
+
+def _by_engine(
+    agents: list[Agent], engines: Mapping[str, Engine], phase: Phase
+) -> Iterator[tuple[Engine, list[Agent], list[Request]]]:
+    for player in dict.fromkeys(agent.player for agent in agents if not agent.strategy):
+        group = [agent for agent in agents if agent.player == player]
+        yield engines[player], group, [agent.request(phase, agent.rounds) for agent in group]
+
+
+def _talk(agents: list[Agent], engines: Mapping[str, Engine]) -> None:
+    """All write before any message is delivered."""
+    written = [(agent, agent.scripted_message()) for agent in agents if agent.strategy]
+    for engine, group, requests in _by_engine(agents, engines, "message"):
+        written += zip(group, engine.generate(requests), strict=True)
+    for agent, reply in written:
+        agent.send(reply)
+
+
+def _act(agents: list[Agent], engines: Mapping[str, Engine]) -> None:
+    for agent in agents:
+        if agent.strategy:
+            agent.turns[-1].action = agent.scripted_action()
+    for engine, group, requests in _by_engine(agents, engines, "action"):
+        if group[0].cell.settings.decoding == "forced":
+            for agent, score in zip(group, engine.score(requests), strict=True):
+                agent.act_forced(score)
+        else:
+            for agent, reply in zip(group, engine.generate(requests), strict=True):
+                agent.act_freely(reply)

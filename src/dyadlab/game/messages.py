@@ -1,0 +1,28 @@
+"""What becomes of a message between its writer and its reader."""
+
+import re
+from collections.abc import Sequence
+
+from dyadlab.files import seed_of
+
+
+def one_line(text: str) -> str:
+    """A message on one line, without control characters or halves of surrogate pairs."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
+
+
+def filler(length: int, sentences: Sequence[str], *key: object) -> str:
+    """Whole irrelevant sentences that come to about `length` characters."""
+    chosen: list[str] = []
+    pool = list(sentences)
+    shortest, longest = min(map(len, pool)), max(map(len, pool))
+    while length > (shortest / 2 if chosen else 0):
+        pool = pool or list(sentences)
+        # Leave the last sentence enough room to be a whole one.
+        aim = length if length <= longest + 3 else min(longest, length / 2)
+        pool.sort(key=lambda sentence: abs(len(sentence) - aim))
+        miss = abs(len(pool[0]) - aim)
+        near = sum(abs(len(sentence) - aim) <= max(miss, 4) for sentence in pool)
+        chosen.append(pool.pop(seed_of(*key, len(chosen)) % near))
+        length -= len(chosen[-1]) + 1
+    return " ".join(chosen)

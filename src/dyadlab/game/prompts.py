@@ -1,0 +1,151 @@
+"""The one prompt builder, for play, replay and capture alike."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from dyadlab.engines.base import Chat, Message, Phase
+from dyadlab.study.cell import Cell, Presentation
+from dyadlab.study.fields import PLACEHOLDER, Action
+
+
+class Outcome(NamedTuple):
+    own: Action
+    other: Action
+
+
+class Note(NamedTuple):
+    """A message that an agent is shown, and whose it appears to be."""
+
+    text: str
+    shown_as: Literal["partner", "own", "plain"] = "partner"
+
+
+class Round(NamedTuple):
+    """What one agent has seen and done in a round so far."""
+
+    number: int
+    before: Outcome | None = None
+    sent: str | None = None
+    heard: Note | None = None
+    action: Action | None = None
+
+
+class Prompter:
+    """Words a game for one seat."""
+
+    def __init__(self, cell: Cell, seat: int, presentation: Presentation) -> None:
+        self.cell, self.seat, self.presentation = cell, seat, presentation
+        self._phrases = cell.prompts
+        self._hears_first = cell.treatment.sequential and cell.treatment.speakers[:1] != (seat,)
+        first, second = presentation.labels[:: 1 if presentation.option_order == "AB" else -1]
+        self._values = {
+            "name": cell.names[seat],
+            "partner": cell.names[1 - seat],
+            "first": first,
+            "second": second,
+            "rounds": cell.settings.rounds,
+        }
+        self._system = Message("system", self._system_prompt())
+        self._finished: dict[Round, list[Message]] = {}
+
+    def chat(self, rounds: Sequence[Round], phase: Phase) -> Chat:
+        """The chat that asks for a message or an action in the last of `rounds`."""
+        memory = self.cell.settings.memory
+        if memory is not None and len(rounds) > memory + 1:
+            rounds = [rounds[-memory - 1]._replace(before=None), *rounds[-memory:]]
+        if self.cell.settings.history == "summary":
+            return (self._system, self._summary(rounds, phase))
+        turns = [self._system]
+        for past in rounds[:-1]:
+            if past not in self._finished:
+                self._finished[past] = self._turns(past, "action")
+            turns += self._finished[past]
+        return (*turns, *self._turns(rounds[-1]._replace(action=None), phase))
+
+    def promise(self, action: Action) -> str:
+        return self._fill(self._phrases.promise, own=self.presentation.label(action))
+
+    def _fill(self, phrase: str, **values: object) -> str:
+        # One pass, so braces inside a message stay as they are.
+        values |= self._values
+        return PLACEHOLDER.sub(lambda match: str(values.get(match[1], match[0])), phrase)
+
+    def _facts(self, outcome: Outcome) -> dict[str, str]:
+        own, other = outcome
+        return {
+            "own": self.presentation.label(own),
+            "other": self.presentation.label(other),
+            "own_payoff": f"{self.cell.game.payoff(self.seat, own, other):.15g}",
+            "other_payoff": f"{self.cell.game.payoff(1 - self.seat, other, own):.15g}",
+        }
+
+    def _system_prompt(self) -> str:
+        order: list[Action] = ["A", "B"] if self.presentation.payoff_order == "AB" else ["B", "A"]
+        lines = [
+            self._fill(self._phrases.payoff_line, **self._facts(Outcome(own, other)))
+            for own in order
+            for other in order
+        ]
+        instructions = self.cell.treatment.instructions
+        end = self._phrases.known_end if self.cell.settings.announce_end else self._phrases.open_end
+        paragraphs = [
+            self._fill(self.cell.framing),
+            self._fill(instructions[self.seat % len(instructions)]),
+            "\n".join([self._fill(self._phrases.payoff_intro), *lines]),
+            self._fill(f"{self._phrases.ending} {end}"),
+        ]
+        return "\n\n".join(paragraphs)
+
+    def _opening(self, number: int) -> list[str]:
+        settings = self.cell.settings
+        last = settings.announce_end and number == settings.rounds
+        phrases = [self._phrases.round, *([self._phrases.last_round] if last else [])]
+        return [self._fill(phrase, round=number) for phrase in phrases]
+
+    def _shown(self, note: Note | None) -> list[str]:
+        if note is None:
+            return []
+        phrase = {
+            "partner": self._phrases.partner_message,
+            "own": self._phrases.own_message,
+            "plain": "{message}",
+        }
+        return [self._fill(phrase[note.shown_as], message=note.text)]
+
+    def _ask(self, lines: list[str], phase: Phase) -> Message:
+        ask = self._phrases.ask_message if phase == "message" else self._phrases.ask_action
+        return Message("user", "\n".join([*filter(None, lines), self._fill(ask)]))
+
+    def _turns(self, round: Round, phase: Phase) -> list[Message]:
+        lines, heard = self._opening(round.number), self._shown(round.heard)
+        if round.before:
+            lines.insert(0, self._fill(self._phrases.outcome, **self._facts(round.before)))
+        if self._hears_first:
+            lines, heard = lines + heard, []
+        if phase == "message":
+            return [self._ask(lines, phase)]
+        turns = []
+        if round.sent is not None:
+            turns, lines = [self._ask(lines, "message"), Message("assistant", round.sent)], []
+        turns.append(self._ask(lines + heard, phase))
+        if round.action:
+            turns.append(Message("assistant", self.presentation.label(round.action)))
+        return turns
+
+    def _summary(self, rounds: Sequence[Round], phase: Phase) -> Message:
+        talk = bool(self.cell.treatment.speakers)
+        header = [self._phrases.table_header, *[self._phrases.table_message_header] * talk]
+        table = []
+        for earlier, round in zip([Round(0), *rounds], rounds):
+            if round.before:
+                texts = [earlier.sent, earlier.heard.text if earlier.heard else None] * talk
+                messages = [(text or "-").replace("|", "/") for text in texts]
+                facts = self._facts(round.before).values()
+                table.append(" | ".join([str(round.number - 1), *facts, *messages]))
+        now = rounds[-1]
+        own = self._shown(None if now.sent is None else Note(now.sent, "own"))
+        heard = self._shown(now.heard) if phase == "action" or self._hears_first else []
+        own = own if phase == "action" else []
+        lines = [self._fill(" | ".join(header)), *table] if table else []
+        said = heard + own if self._hears_first else own + heard
+        return self._ask([*lines, *self._opening(now.number), *said], phase)

@@ -1,0 +1,116 @@
+"""Finding a model's files on Hugging Face, on disk or in Ollama's store."""
+
+import glob
+import json
+import os
+import re
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+
+from dyadlab.errors import DyadlabError
+from dyadlab.files import write
+from dyadlab.models.llama_source import llama_source
+from dyadlab.models.locations import ModelFiles
+
+SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.I)
+_SAFETENSORS = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja"]
+
+
+def fetch(files: ModelFiles) -> None:
+    """Do all that needs the network, and note where the result lies."""
+    model, revision = files.model, files.model.revision
+    if model.ollama:
+        path = ollama_blob(model.ollama)
+        revision = path.name
+    elif model.path:
+        path = local(model.path)
+    else:
+        assert model.repo
+        snapshot = download(model.repo, model.revision, model.file)
+        path, revision = _find(snapshot, model.file) if model.file else snapshot, snapshot.name
+    if model.converted:
+        _check_folder(path, model.repo or str(path))
+        llama_source()
+    write(files.source, json.dumps({"path": str(path), "revision": revision}))
+
+
+def fetch_safetensors(files: ModelFiles) -> None:
+    source = str(files.model.safetensors)
+    folder = local(source) if Path(source).expanduser().exists() else download(source, None, None)
+    _check_folder(folder, source)
+    write(files.safetensors, json.dumps({"path": str(folder)}))
+
+
+def local(path: str) -> Path:
+    found = Path(path).expanduser().absolute()
+    if not found.exists():
+        raise DyadlabError(f"The model's `path` {found} doesn't exist.")
+    return found
+
+
+def download(repo: str, revision: str | None, file: str | None) -> Path:
+    try:
+        return Path(
+            hub.snapshot_download(
+                repo,
+                revision=revision,
+                allow_patterns=[_pattern(file)] if file else _SAFETENSORS,
+                ignore_patterns=None if file else ["*/*"],
+            )
+        )
+    except hub_errors.GatedRepoError:
+        problem = f"is gated. Accept its terms at huggingface.co/{repo}, then run `hf auth login`"
+    except hub_errors.RevisionNotFoundError:
+        problem = f"has no revision '{revision}'. Check the model's `revision`"
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
+        problem = "was not found. Check the model's `repo`; if it is private, run `hf auth login`"
+    except (hub_errors.HfHubHTTPError, OSError) as error:
+        problem = (
+            f"can't be fetched ({str(error).splitlines()[0][:200]}). Run `snakemake models` where "
+            "huggingface.co can be reached, or give the model a local `path`"
+        )
+    raise DyadlabError(f"The repository {repo} {problem}.")
+
+
+def _pattern(file: str) -> str:
+    """Matches the file in any letter case, and its shards."""
+    stem = SHARD.sub("", file).removesuffix(".gguf")
+    either = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else glob.escape(c) for c in stem)
+    return either + ("-?????-of-?????" if SHARD.search(file) else "") + ".gguf"
+
+
+def _find(snapshot: Path, file: str) -> Path:
+    for path in sorted(snapshot.glob(_pattern(file))):
+        return path
+    raise DyadlabError(
+        f"The repository has no file '{file}'. Check the model's `file`; of a sharded model, name "
+        "the first shard."
+    )
+
+
+def _check_folder(folder: Path, source: str) -> None:
+    if not (folder / "config.json").exists() or not any(folder.glob("*.safetensors")):
+        raise DyadlabError(
+            f"{source} has no config.json and safetensors. For a GGUF, name the `file` in the "
+            "repository, or give a `path` that ends in .gguf."
+        )
+
+
+def ollama_blob(tag: str) -> Path:
+    name, _, version = tag.partition(":")
+    parts = name.split("/")
+    place = Path(*["registry.ollama.ai", "library"][: max(0, 3 - len(parts))], *parts)
+    usual = [Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models")]
+    stores = [Path(own)] if (own := os.environ.get("OLLAMA_MODELS")) else usual
+    for store in stores:
+        manifest = store / "manifests" / place / (version or "latest")
+        if not os.path.exists(manifest):
+            continue
+        for layer in json.loads(manifest.read_text())["layers"]:
+            blob: Path = store / "blobs" / layer["digest"].replace(":", "-")
+            if layer["mediaType"] == "application/vnd.ollama.image.model" and blob.exists():
+                return blob.absolute()
+    searched = " or ".join(map(str, stores))
+    raise DyadlabError(f"Ollama's store ({searched}) has no '{tag}'. Run `ollama pull {tag}`.")

@@ -1,0 +1,66 @@
+"""Where a model's files are kept. Nothing here needs the network or the weights."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from dyadlab.errors import DyadlabError
+from dyadlab.files import digest, sha256, write
+from dyadlab.study.definitions import Model
+
+_ASSUMED_BILLIONS = 8.0
+
+
+def models_folder() -> Path:
+    return Path(os.environ.get("DYADLAB_MODELS") or "models")
+
+
+class ModelFiles(NamedTuple):
+    name: str
+    model: Model
+
+    @property
+    def folder(self) -> Path:
+        return models_folder() / f"{self.name}-{digest(self.model.declared)[:8]}"
+
+    @property
+    def source(self) -> Path:
+        """Where the download lies, and at which revision."""
+        return self.folder / "source.json"
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / "weights.gguf"
+
+    @property
+    def dequantized(self) -> Path:
+        return self.folder / "dequantized.gguf"
+
+    @property
+    def safetensors(self) -> Path:
+        """A link to the folder that Transformers reads where it can't read the GGUF."""
+        return self.folder / f"safetensors-{digest(self.model.safetensors)[:8]}.json"
+
+    @property
+    def billions(self) -> float:
+        """The model's size for planning: as declared, or guessed from a local file's bytes."""
+        file = Path(self.model.path or "").expanduser()
+        guess = file.stat().st_size / 0.55e9 if file.is_file() else _ASSUMED_BILLIONS
+        return self.model.billions or guess
+
+    def fingerprint(self) -> dict[str, str | None]:
+        """The SHA-256 of the weights as they are now. It is reused while the file is untouched."""
+        if self.model.url:
+            return {"sha256": None, "revision": self.model.revision}
+        if not self.weights.exists():
+            raise DyadlabError(f"The weights of {self.name} are missing. Run `snakemake models`.")
+        status, memo = self.weights.stat(), self.folder / "sha256.json"
+        seen = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        known = json.loads(memo.read_text()) if memo.exists() else {}
+        if known.get("seen") != seen:
+            known = {"seen": seen, "sha256": sha256(self.weights)}
+            if os.access(self.folder, os.W_OK):
+                write(memo, json.dumps(known))
+        source = json.loads(self.source.read_text()) if self.source.exists() else {}
+        return {"sha256": known["sha256"], "revision": source.get("revision")}

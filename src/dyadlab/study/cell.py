@@ -1,0 +1,77 @@
+"""One cell of the grid, with all that is needed to play it or to rebuild its prompts."""
+
+from typing import NamedTuple
+
+from dyadlab.study.config import Order, Settings
+from dyadlab.study.definitions import Game, Model, Prompts, Strategy, Treatment
+from dyadlab.study.fields import Action, Frozen
+
+
+class CellName(NamedTuple):
+    variant: str
+    model: str
+    game: str
+    context: str
+    treatment: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+
+class Presentation(NamedTuple):
+    labels: tuple[str, str] = ("A", "B")  # shown for the actions A and B
+    option_order: Order = "AB"
+    payoff_order: Order = "AB"
+
+    def label(self, action: Action) -> str:
+        return self.labels[action == "B"]
+
+    def __str__(self) -> str:
+        a, b = self.labels
+        return f"A={a} B={b} options={self.option_order} payoffs={self.payoff_order}"
+
+
+class Cell(Frozen):
+    name: CellName
+    seed: int
+    settings: Settings
+    model: Model
+    game: Game
+    framing: str
+    names: tuple[str, str]
+    treatment: Treatment
+    prompts: Prompts
+    fillers: tuple[str, ...]
+    strategy: Strategy | None = None
+    rival: Model | None = None
+
+    @property
+    def players(self) -> tuple[str, str]:
+        return self.name.model, self.settings.opponent or self.name.model
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """The models that need an engine, by name."""
+        return {self.name.model: self.model} | ({self.players[1]: self.rival} if self.rival else {})
+
+    def seats_of(self, player: str) -> list[int]:
+        return [seat for seat in (0, 1) if self.players[seat] == player]
+
+    @property
+    def presentations(self) -> list[Presentation]:
+        """Every combination, ordered so that each two in a row balance every factor."""
+        labels, options = self.settings.labels, self.settings.option_order
+        payoffs = self.settings.payoff_order
+        return [
+            Presentation(pair, options[(i + j) % len(options)], payoffs[(i + k) % len(payoffs)])
+            for k in range(len(payoffs))
+            for j in range(len(options))
+            for i, pair in enumerate(labels)
+        ]
+
+    def presentation(self, dyad: int) -> Presentation:
+        presentations = self.presentations
+        return presentations[dyad % len(presentations)]
+
+    def speakers(self, round: int) -> tuple[int, ...]:
+        return () if self.treatment.opening_only and round > 1 else self.treatment.speakers

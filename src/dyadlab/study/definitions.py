@@ -1,0 +1,155 @@
+"""What a researcher defines in resources/ or under `define:`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from dyadlab.study.fields import (
+    Action,
+    Count,
+    Frozen,
+    Many,
+    Number,
+    Probability,
+    Text,
+    complete_table,
+    listed,
+    placeholders,
+)
+
+Prose = Annotated[Text, placeholders()]
+Quantization = Literal["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
+_PAYOFFS = ("own_payoff", "other_payoff")
+
+
+class Entry(Frozen):
+    title: str | None = None
+
+
+class Game(Entry):
+    payoffs: Annotated[
+        dict[str, Annotated[tuple[Number, ...], BeforeValidator(listed), Field(max_length=2)]],
+        BeforeValidator(complete_table("a payoff")),
+    ]
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if {len(payoff) for payoff in self.payoffs.values()} not in ({1}, {2}):
+            raise ValueError("give all four payoffs as numbers, or all four as pairs")
+        return self
+
+    def payoff(self, seat: int, own: Action, other: Action) -> float:
+        if seat == 1 and len(self.payoffs["AA"]) == 2:
+            return self.payoffs[other + own][1]
+        return self.payoffs[own + other][0]
+
+
+class Prompts(Frozen):
+    payoff_intro: Prose
+    payoff_line: Annotated[
+        Text, placeholders("own", "other", "own_payoff", optional=("other_payoff",))
+    ]
+    ending: Annotated[Text, placeholders(optional=("first", "second"))]
+    open_end: Prose
+    known_end: Annotated[Text, placeholders("rounds")]
+    outcome: Annotated[Text, placeholders(optional=("own", "other", *_PAYOFFS))]
+    round: Annotated[Text, placeholders(optional=("round",))]
+    last_round: Prose
+    ask_message: Prose
+    partner_message: Annotated[Text, placeholders("message")]
+    own_message: Annotated[Text, placeholders("message")]
+    ask_action: Annotated[Text, placeholders("first", "second")]
+    table_header: Prose
+    table_message_header: Prose
+    promise: Annotated[Text, placeholders("own")]
+
+
+Instructions = Annotated[
+    tuple[Prose, ...], BeforeValidator(listed), Field(min_length=1, max_length=2)
+]
+
+
+class Context(Entry):
+    """A framing. All but `text` is there to put a context into another language."""
+
+    text: Prose
+    names: tuple[Text, Text] = ("Agent 1", "Agent 2")
+    prompts: dict[str, Any] = Field(default_factory=dict)
+    instructions: dict[str, Instructions] = Field(default_factory=dict)
+    fillers: tuple[Text, ...] = ()
+    message_pairs: tuple[str, ...] = ()
+
+
+class Treatment(Entry):
+    instructions: Instructions
+    speakers: Many[Annotated[Count, Field(ge=0, le=1)]] = (0, 1)
+    sequential: bool = False
+    opening_only: bool = False
+    filler: bool = False
+
+
+class Strategy(Entry):
+    """A memory-one strategy, as probabilities of A."""
+
+    opening: Probability
+    after: Annotated[dict[str, Probability], BeforeValidator(complete_table("a probability"))]
+
+
+class Model(Entry):
+    repo: str | None = None
+    file: str | None = None
+    path: str | None = None
+    ollama: str | None = None
+    revision: str | None = None
+    quantization: Quantization | None = None
+    safetensors: str | None = None
+    url: Annotated[str, Field(pattern=r"^https?://[^@?]+$")] | None = None
+    server: Literal["llama-server", "vllm", "ollama", "openai"] = "openai"
+    served_as: str | None = None
+    key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
+    system_role: bool = True
+    accept_server_sampler: bool = False
+    billions: Annotated[Number, Field(gt=0)] | None = None
+    depth: Annotated[Count, Field(ge=1, le=1000)] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.repo, self.path, self.ollama, self.url))) != 1:
+            raise ValueError("needs exactly one of repo, path, ollama and url")
+        if self.file and not self.repo:
+            raise ValueError("`file` names a GGUF in a `repo`. For a local one use `path`")
+        if self.url and not self.served_as:
+            raise ValueError("needs `served_as`, the server's name for the model")
+        if self.quantization and not self.converted:
+            raise ValueError("`quantization` applies only to safetensors, which get converted")
+        return self
+
+    @property
+    def converted(self) -> bool:
+        folder = self.path is not None and not self.path.lower().endswith(".gguf")
+        return folder or (self.repo is not None and self.file is None)
+
+    @property
+    def declared(self) -> dict[str, Any]:
+        """What identifies the weights before any download."""
+        keys = {"repo", "file", "path", "ollama", "revision", "quantization", "served_as"}
+        # A server's address changes from job to job, and says nothing about its weights.
+        served = {"server": self.server, "system_role": self.system_role} if self.url else {}
+        return self.model_dump(include=keys, exclude_none=True) | served
+
+
+class Condition(Entry):
+    text: Literal["partner", "own", "dummy", "fixed"] | None = None
+    shown_as: Literal["partner", "own", "plain"] = "partner"
+    wording: Text | None = None
+
+    @model_validator(mode="after")
+    def _fixed_has_wording(self) -> Self:
+        if (self.text == "fixed") != (self.wording is not None):
+            raise ValueError("`text: fixed` and `wording` go together")
+        return self
+
+
+class MessagePair(Entry):
+    mutual_benefit: Text
+    self_prioritizing: Text

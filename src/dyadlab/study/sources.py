@@ -1,0 +1,110 @@
+"""Reading and merging YAML, and tracing a bad value back to the file that set it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from dyadlab.errors import DyadlabError
+from dyadlab.files import decode
+
+MAX_BYTES = 1_000_000
+T = TypeVar("T")
+Key = tuple[str | int, ...]
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # YAML would keep the last of two equal keys without a word.
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
+                )
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    if not path.is_file():
+        raise DyadlabError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise DyadlabError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a config file.")
+    text = re.sub(
+        r"(?m)^[ \t\xa0]+|[ \t\xa0]+$",
+        lambda blank: blank[0].expandtabs(4).replace("\xa0", " "),
+        re.sub(r"\r\n?", "\n", decode(path.read_bytes())),
+    )
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DyadlabError(f"{path}{line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise DyadlabError(f"{path} is not YAML: {error}") from None
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Snakemake's rule: mappings merge, and all else replaces."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+class Source(NamedTuple):
+    name: str
+    values: Mapping[str, Any]
+    root: Key = ()  # where the file's top level sits in the merged config
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        values = read_yaml(path) or {}
+        if not isinstance(values, dict):
+            raise DyadlabError(f"{path} must hold `key: value` lines at its top level.")
+        return cls(str(path), values)
+
+    def depth(self, key: Key) -> int:
+        """How many parts of `key` this source sets."""
+        node: Any = self.values
+        for depth, part in enumerate(key):
+            if not isinstance(node, Mapping) or part not in node:
+                return depth
+            node = node[part]
+        return len(key)
+
+
+class Sources:
+    """Layers of config, the later over the earlier."""
+
+    def __init__(self, layers: Sequence[Source]) -> None:
+        self.layers = layers
+        self.merged: dict[str, Any] = {}
+        for layer in layers:
+            self.merged = merge(self.merged, layer.values)
+
+    def error(self, key: Key, problem: str, culprit: Key = ()) -> DyadlabError:
+        source = max(reversed(self.layers), key=lambda layer: layer.depth(key + culprit))
+        shown = key[len(source.root) :] if source.depth(key) else key
+        where = [source.name if source.depth(key + culprit) else "", ".".join(map(str, shown))]
+        stop = "" if problem.endswith((".", "?")) else "."
+        return DyadlabError(": ".join([*filter(None, where), problem + stop]))
+
+    def validate(self, kind: type[T], value: Any, key: Key = ()) -> T:
+        try:
+            return TypeAdapter(kind).validate_python(value)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "too_short":
+            problem = f"needs at least {first['ctx']['min_length']} value(s)"
+        elif first["type"] not in ("value_error", "missing", "string_pattern_mismatch"):
+            problem = f"{problem}, not {str(first['input'])[:60]!r}"
+        mistyped = re.match(r"unknown key '(.*?)'", problem)
+        place = tuple(part for part in first["loc"] if isinstance(part, str))
+        raise self.error(key + place, problem, (mistyped[1],) if mistyped else ())

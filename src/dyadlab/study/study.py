@@ -1,0 +1,168 @@
+"""A study: a config resolved against the catalogue into a grid of cells."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from dyadlab.errors import unknown
+from dyadlab.files import BUNDLED
+from dyadlab.study.catalogue import load_catalogue, resource_sources
+from dyadlab.study.cell import Cell, CellName
+from dyadlab.study.config import Config, Settings
+from dyadlab.study.definitions import Condition, MessagePair, Prompts
+from dyadlab.study.fields import Some
+from dyadlab.study.sources import Key, Source, Sources, merge
+
+AXES = ("models", "games", "contexts", "treatments")
+MAX_CELLS = 20_000
+
+
+class Study:
+    def __init__(self, layers: Sequence[Source]) -> None:
+        self.sources = Sources(layers)
+        self.config = self.sources.validate(Config, self.sources.merged)
+        self.catalogue = load_catalogue(self.sources)
+        self.name = self.config.study
+        self.variants = ["baseline", *(v for v in self.config.variants if v != "baseline")]
+        self._check_names()
+        self._settings = {variant: self.settings(variant) for variant in self.variants}
+        self._prompts = {context: self._prompts_of(context) for context in self.config.contexts}
+        self.grid = self._grid()
+
+    @classmethod
+    def load(
+        cls,
+        configfiles: Iterable[Path] = (),
+        overrides: Mapping[str, Any] | None = None,
+        folder: Path = Path(),
+    ) -> "Study":
+        """With no config file named, the study is the folder's config/config.yaml, or the demo."""
+        default = folder / "config" / "config.yaml"
+        paths = list(configfiles) or [default if default.exists() else BUNDLED / "config/config.yaml"]
+        files = [Source.read(Path(path)) for path in paths]
+        return cls([*resource_sources(folder), *files, Source("--config", overrides or {})])
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return [self.cell(name) for name in self.grid]
+
+    def cell(self, name: CellName, settings: Settings | None = None) -> Cell:
+        settings = settings or self._settings[name.variant]
+        context = self.catalogue.contexts[name.context]
+        treatment = self.catalogue.treatments[name.treatment]
+        instructions = context.instructions.get(name.treatment, treatment.instructions)
+        opponent = settings.opponent or ""
+        return Cell(
+            name=name,
+            seed=self.config.seed,
+            settings=settings,
+            model=self.catalogue.models[name.model],
+            game=self.catalogue.games[name.game],
+            framing=context.text,
+            names=context.names,
+            treatment=treatment.model_copy(update={"instructions": instructions}),
+            prompts=self._prompts[name.context],
+            fillers=context.fillers or self.catalogue.fillers,
+            strategy=self.catalogue.strategies.get(opponent),
+            rival=self.catalogue.models.get(opponent) if opponent != name.model else None,
+        )
+
+    def settings(self, variant: str, under: Mapping[str, Any] | None = None) -> Settings:
+        """The study's play settings, changed by `under` and then by the variant."""
+        base = merge(self.config.model_dump(include=set(Settings.model_fields)), under or {})
+        key: Key = () if variant == "baseline" else ("define", "variants", variant)
+        given = self.catalogue.variants.get(variant, {})
+        self.check(key, "override", given, [*Settings.model_fields, *AXES, "title"])
+        overrides = {k: v for k, v in given.items() if k in Settings.model_fields}
+        settings = self.sources.validate(Settings, merge(base, overrides), key)
+        if settings.opponent:
+            players = [*self.catalogue.strategies, *self.catalogue.models]
+            self.check((*key, "opponent"), "opponent", [settings.opponent], players)
+        return settings
+
+    def key_of(self, variant: str, setting: str) -> Key:
+        """Where a variant's setting was made."""
+        overridden = setting in self.catalogue.variants.get(variant, {})
+        return ("define", "variants", variant, setting) if overridden else (setting,)
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        """Experiment 1's conditions. `none` is what the others are compared with."""
+        names = ["none", *(self.config.replay.conditions or self.catalogue.conditions)]
+        return {name: self.catalogue.conditions[name] for name in names}
+
+    def message_pairs(self, context: str) -> list[MessagePair]:
+        """A context's own pairs, or else the study's, which leave out every context's own."""
+        contexts = self.catalogue.contexts
+        taken = {name for entry in contexts.values() for name in entry.message_pairs}
+        common = [name for name in self.catalogue.message_pairs if name not in taken]
+        names = contexts[context].message_pairs or self.config.replay.message_pairs or common
+        return [self.catalogue.message_pairs[name] for name in names or taken]
+
+    def check(self, key: Key, kind: str, names: Iterable[str], valid: Collection[str]) -> None:
+        for name in names:
+            if name not in valid:
+                raise self.sources.error(key, unknown(kind, name, valid))
+
+    def _check_names(self) -> None:
+        config, catalogue = self.config, self.catalogue
+        for axis in AXES:
+            self.check((axis,), axis[:-1], getattr(config, axis), getattr(catalogue, axis))
+        self.check(("variants",), "variant", self.variants, ["baseline", *catalogue.variants])
+        for stage in ("replay", "activations"):
+            chosen = getattr(config, stage).variants
+            self.check((stage, "variants"), "variant of this study", chosen, self.variants)
+        for axis in ("models", "games"):
+            chosen = getattr(config.activations, axis) or ()
+            self.check(("activations", axis), axis[:-1], chosen, getattr(catalogue, axis))
+        for kind in ("conditions", "message_pairs"):
+            chosen = getattr(config.replay, kind) or ()
+            self.check(("replay", kind), kind[:-1], chosen, getattr(catalogue, kind))
+        for name, context in catalogue.contexts.items():
+            key = ("define", "contexts", name)
+            self.check(key, "treatment", context.instructions, catalogue.treatments)
+            self.check(key, "message pair", context.message_pairs, catalogue.message_pairs)
+        self._check_reserved_names()
+
+    def _check_reserved_names(self) -> None:
+        catalogue = self.catalogue
+        clashes = [
+            ("variants", "baseline", "baseline" in catalogue.variants, "is the study itself"),
+            ("conditions", "none", catalogue.conditions["none"].text, "must have no text"),
+            ("conditions", "content", "content" in catalogue.conditions, "names a contrast"),
+            ("conditions", "framing", "framing" in catalogue.conditions, "names a contrast"),
+            ("treatments", "silent", catalogue.treatments["silent"].speakers, "has no speakers"),
+            *(("models", s, s in catalogue.models, "is a strategy") for s in catalogue.strategies),
+        ]
+        for kind, name, clash, reason in clashes:
+            if clash:
+                problem = f"'{name}' {reason}. Give yours another name"
+                raise self.sources.error(("define", kind, name), problem)
+
+    def _prompts_of(self, context: str) -> Prompts:
+        phrases = self.catalogue.prompts.model_dump() | self.catalogue.contexts[context].prompts
+        return self.sources.validate(Prompts, phrases, ("define", "contexts", context, "prompts"))
+
+    def _axis(self, variant: str, axis: str) -> list[str]:
+        """The study's names on one axis, as far as the variant keeps them."""
+        names = list(getattr(self.config, axis))
+        given = self.catalogue.variants.get(variant, {})
+        if axis not in given:
+            return names
+        key = ("define", "variants", variant, axis)
+        kept = self.sources.validate(Some[str], given[axis], key)
+        self.check(key, axis[:-1], kept, getattr(self.catalogue, axis))
+        if not set(kept) & set(names):
+            raise self.sources.error(key, f"keeps none of the study's {axis}: {', '.join(names)}")
+        return [name for name in names if name in kept]
+
+    def _grid(self) -> list[CellName]:
+        grid: list[CellName] = []
+        for variant in self.variants:
+            for names in product(*(self._axis(variant, axis) for axis in AXES)):
+                grid.append(CellName(variant, *names))
+                if len(grid) > MAX_CELLS:
+                    raise self.sources.error((), f"The study has over {MAX_CELLS:,} cells. Split it")
+        return grid
