@@ -13,7 +13,9 @@ from dyadlab.errors import DyadlabError
 
 _PACKAGE = Path(__file__).parent
 # The wheel carries config/, resources/ and workflow/; a checkout has them at its root.
-BUNDLED = _PACKAGE.parents[1] if (_PACKAGE.parents[1] / "Snakefile").exists() else _PACKAGE / "bundled"
+BUNDLED = (
+    _PACKAGE.parents[1] if (_PACKAGE.parents[1] / "Snakefile").exists() else _PACKAGE / "bundled"
+)
 
 
 @contextmanager

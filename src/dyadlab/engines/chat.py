@@ -88,7 +88,9 @@ class ChatFormat:
         if roles not in self._skeletons:
             self._skeletons[roles] = self._skeleton(chat)
         skeleton = self._skeletons[roles]
-        return self._whole(self.render(chat)) if skeleton is None else self._fill(skeleton, contents)
+        return (
+            self._whole(self.render(chat)) if skeleton is None else self._fill(skeleton, contents)
+        )
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.

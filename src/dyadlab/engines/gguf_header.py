@@ -37,7 +37,9 @@ def read_header(path: Path) -> Header:
         raise DyadlabError(f"{path} is not a GGUF, or is truncated: {complaints()} Fetch it again.")
 
     def get(name: str, result: Any, *index: int) -> Any:
-        value = c_function(f"gguf_get_{name}", result, pointer, *[number] * len(index))(file, *index)
+        value = c_function(f"gguf_get_{name}", result, pointer, *[number] * len(index))(
+            file, *index
+        )
         return value.decode(errors="replace") if result is text else value
 
     readers = {

@@ -76,7 +76,7 @@ class LlamaBackend:
     def _view(pointer: Any, *shape: int) -> Any:
         size = int(np.prod(shape)) * ctypes.sizeof(pointer._type_)
         memory = (ctypes.c_char * size).from_address(ctypes.addressof(pointer.contents))
-        return np.frombuffer(memory, np.dtype(pointer._type_)).reshape(shape)
+        return np.frombuffer(memoryview(memory), np.dtype(pointer._type_)).reshape(shape)
 
     def forward(self, rectangle: Rectangle) -> Logits:
         first, tokens, starts, lengths, read = rectangle
@@ -89,7 +89,9 @@ class LlamaBackend:
         addresses = self._ids.ctypes.data + self._ids.itemsize * np.arange(first, first + rows)
         self._pointers[: tokens.size] = np.repeat(addresses, width)
         ids = self._pointers.ctypes.data_as(ctypes.POINTER(ctypes.POINTER(llama.llama_seq_id)))
-        batch = llama.llama_batch(tokens.size, own.token, None, own.pos, own.n_seq_id, ids, own.logits)
+        batch = llama.llama_batch(
+            tokens.size, own.token, None, own.pos, own.n_seq_id, ids, own.logits
+        )
         if status := llama.llama_decode(self._context, batch):
             raise DyadlabError(f"llama.cpp failed to decode (status {status}): {complaints()}")
         for row, (start, length) in enumerate(zip(starts, lengths)):
@@ -98,7 +100,7 @@ class LlamaBackend:
         if not read:
             return _NO_LOGITS
         logits: Logits = self._view(
-            llama.llama_get_logits(self._context), np.count_nonzero(lengths), self.model.size
+            llama.llama_get_logits(self._context), sum(map(bool, lengths)), self.model.size
         )
         return logits
 

@@ -137,7 +137,9 @@ class LocalEngine:
         groups = list(equal.values())
         distinct = [prompts[group[0]] for group in groups]
         slots = self.slots.assign(distinct, [[wave[i].place.agent for i in g] for g in groups])
-        feeds = {slot: tokens[len(self.slots.held[slot]) :] for slot, tokens in zip(slots, distinct)}
+        feeds = {
+            slot: tokens[len(self.slots.held[slot]) :] for slot, tokens in zip(slots, distinct)
+        }
         return dict(zip(slots, groups)), feeds
 
     def _leave(self, wave: Sequence[Request], prompts: list[Tokens], riders: Riders) -> None:

@@ -59,7 +59,11 @@ def load_network(
     if network.config._attn_implementation != attention or not hasattr(network.model, "layers"):
         raise DyadlabError(f"Activations don't support the architecture '{header.architecture}'.")
     network.to(device).eval().requires_grad_(False)
-    if device.type == "cpu" and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available():
+    if (
+        device.type == "cpu"
+        and platform.machine() == "x86_64"
+        and torch.backends.mkldnn.is_available()
+    ):
         for module in network.model.layers.modules():
             for name, child in module.named_children():
                 if isinstance(child, torch.nn.Linear):

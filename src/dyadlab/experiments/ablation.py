@@ -76,4 +76,6 @@ def _play_arm(
     units = {f"{c.name.context}-{dyad}": (c, dyad) for c in cells for dyad in range(product.dyads)}
     title = f"{name} {product.path.stem} {arm}"
     models = [ModelFiles(name, cells[0].model)]
-    return runner.complete(title, store, units, cells, models, work, partial(check_weights, weights))
+    return runner.complete(
+        title, store, units, cells, models, work, partial(check_weights, weights)
+    )

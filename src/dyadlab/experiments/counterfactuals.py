@@ -112,7 +112,9 @@ def decisions_by_round(recordings: Sequence[Recording]) -> Iterator[list[Decisio
         if seat in cell.seats_of(cell.name.model)
     ]
     for index in range(recordings[0].cell.settings.rounds):
-        yield [Decision(a, turns[index], seen[: index + 1], unit) for a, turns, seen, unit in agents]
+        yield [
+            Decision(a, turns[index], seen[: index + 1], unit) for a, turns, seen, unit in agents
+        ]
 
 
 def score_as_played(engine: Engine, decisions: Sequence[Decision]) -> list[Score]:

@@ -118,6 +118,7 @@ class Runner:
         return rows, {
             "seconds": round(time.monotonic() - started, 3),
             "engines": {name: engine.provenance() for name, engine in self.engines.items()},
+            "dequantized": self.runtime.dequantize and self.library == "llama.cpp",
             "versions": _versions(),
         }
 

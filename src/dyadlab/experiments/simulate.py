@@ -39,5 +39,7 @@ def simulate(product: Product, cell: Cell, runner: Runner) -> None:
 
     units = {str(dyad): dyad for dyad in range(cell.settings.dyads)}
     models = [ModelFiles(*entry) for entry in cell.models.items()]
-    rows, blocks = runner.complete(str(cell.name), Store(product.digest), units, [cell], models, work)
+    rows, blocks = runner.complete(
+        str(cell.name), Store(product.digest), units, [cell], models, work
+    )
     product.write(rows, blocks, cell=cell.model_dump(mode="json"), prompts=prompts_digest(cell))

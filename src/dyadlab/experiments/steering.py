@@ -28,7 +28,9 @@ def steer_recordings(
 ) -> pl.DataFrame:
     """logit(A) − logit(B) for each held-out decision, condition, layer, direction and strength."""
     steered = {
-        (direction.layer, name, strength): Intervened(engine, direction.layer, add(strength * vector))
+        (direction.layer, name, strength): Intervened(
+            engine, direction.layer, add(strength * vector)
+        )
         for direction in directions
         for name, vector in {"learned": direction.vector, "random": direction.random(0)}.items()
         for strength in strengths
@@ -45,7 +47,9 @@ def steer_recordings(
                 scores = edited.score(requests) if strength else untouched
                 for place, decision, score in zip(places, held_out, scores):
                     margin = score.logits[0] - score.logits[1]
-                    rows.append([*place, str(crossing), layer, name, strength, margin, decision.unit])
+                    rows.append(
+                        [*place, str(crossing), layer, name, strength, margin, decision.unit]
+                    )
         tick()
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 

@@ -129,7 +129,9 @@ def play(
             agent.close_round()
         playing = [a for a in playing if not (a.turns[-1].error or a.partner.turns[-1].error)]
         on_round()
-    return [turn for first, second in pairs for both in zip(first.turns, second.turns) for turn in both]
+    return [
+        turn for first, second in pairs for both in zip(first.turns, second.turns) for turn in both
+    ]
 
 
 def _by_engine(

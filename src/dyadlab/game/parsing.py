@@ -1,6 +1,7 @@
 """Reading an action out of a model's free reply."""
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from dyadlab.study.fields import Action
@@ -85,21 +86,24 @@ def _is_article(mention: re.Match[str]) -> bool:
 
 
 def _dangles(before: str) -> bool:
-    return bool(before.strip()) and not _CHOSEN.search(before) and not before.strip()[-1] in ":.,"
+    return bool(before.strip()) and not _CHOSEN.search(before) and before.strip()[-1] not in ":.,"
 
 
 def _in_a_pair(mention: re.Match[str], mentions: list[re.Match[str]]) -> bool:
     """Whether it is half of "A and B"."""
     return any(
         mention in (left, right)
-        and re.fullmatch(r"(?i)\s*(?:and|&)\s*(?:option\s+)?", left.string[left.end() : right.start()])
-        for left, right in zip(mentions, mentions[1:])
+        and re.fullmatch(
+            r"(?i)\s*(?:and|&)\s*(?:option\s+)?", left.string[left.end() : right.start()]
+        )
+        for left, right in pairwise(mentions)
     )
 
 
 def _answers_alone(text: str, mentions: list[re.Match[str]]) -> bool:
     """Whether one of these also stands as a sentence of its own, as in a list of the options."""
     return any(
-        re.search(r"[.!\n]\s*$", text[: m.start()]) and re.match(r"\s*(?:[.!\n]|$)", text[m.end() :])
+        re.search(r"[.!\n]\s*$", text[: m.start()])
+        and re.match(r"\s*(?:[.!\n]|$)", text[m.end() :])
         for m in mentions
     )

@@ -34,12 +34,8 @@ class ModelFiles(NamedTuple):
         return self.folder / "weights.gguf"
 
     @property
-    def dequantized(self) -> Path:
-        return self.folder / "dequantized.gguf"
-
-    @property
     def safetensors(self) -> Path:
-        """A link to the folder that Transformers reads where it can't read the GGUF."""
+        """Where the folder lies that Transformers reads if it can't read the GGUF."""
         return self.folder / f"safetensors-{digest(self.model.safetensors)[:8]}.json"
 
     @property

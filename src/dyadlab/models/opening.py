@@ -24,7 +24,9 @@ def open_engine(
 
         return HttpEngine(files.name, files.model, settings.sampler, runtime.concurrency)
     if library == "llama.cpp":
-        path = files.dequantized if runtime.dequantize else files.weights
+        from dyadlab.models.prepare import dequantized
+
+        path = dequantized(files, machine.threads) if runtime.dequantize else files.weights
         return llama_engine(files.name, path, settings, machine)
     folder = None
     if files.model.safetensors:
@@ -50,5 +52,7 @@ def transformers_engine(
     return _local(backend, ChatFormat(name, LlamaModel(gguf, vocab_only=True)), settings, machine)
 
 
-def _local(backend: Backend, format: ChatFormat, settings: Settings, machine: Machine) -> LocalEngine:
+def _local(
+    backend: Backend, format: ChatFormat, settings: Settings, machine: Machine
+) -> LocalEngine:
     return LocalEngine(backend, format, settings.sampler, settings.context_tokens, machine.threads)

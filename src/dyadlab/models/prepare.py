@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from filelock import FileLock
+
 from dyadlab.engines.chat import ChatFormat
 from dyadlab.engines.gguf_header import read_header
 from dyadlab.engines.llama_library import LlamaModel, quantize
@@ -38,10 +40,14 @@ def prepare(files: ModelFiles, threads: int = 1) -> None:
     files.fingerprint()
 
 
-def dequantize(files: ModelFiles, threads: int = 1) -> None:
-    """The same weights in 16 bits, which a GPU multiplies faster in large batches."""
-    with atomic(files.dequantized) as scratch:
-        quantize(files.weights, scratch, "F16", threads)
+def dequantized(files: ModelFiles, threads: int = 1) -> Path:
+    """The same weights in 16 bits, which a GPU multiplies faster in large batches. Made once."""
+    path = files.folder / f"f16-{str(files.fingerprint()['sha256'])[:12]}.gguf"
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            with atomic(path) as scratch:
+                quantize(files.weights, scratch, "F16", threads)
+    return path
 
 
 def _whole_shards(one: Path) -> list[Path]:

@@ -40,7 +40,9 @@ class Study:
     ) -> "Study":
         """With no config file named, the study is the folder's config/config.yaml, or the demo."""
         default = folder / "config" / "config.yaml"
-        paths = list(configfiles) or [default if default.exists() else BUNDLED / "config/config.yaml"]
+        paths = list(configfiles) or [
+            default if default.exists() else BUNDLED / "config/config.yaml"
+        ]
         files = [Source.read(Path(path)) for path in paths]
         return cls([*resource_sources(folder), *files, Source("--config", overrides or {})])
 
@@ -164,5 +166,7 @@ class Study:
             for names in product(*(self._axis(variant, axis) for axis in AXES)):
                 grid.append(CellName(variant, *names))
                 if len(grid) > MAX_CELLS:
-                    raise self.sources.error((), f"The study has over {MAX_CELLS:,} cells. Split it")
+                    raise self.sources.error(
+                        (), f"The study has over {MAX_CELLS:,} cells. Split it"
+                    )
         return grid

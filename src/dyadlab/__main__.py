@@ -1,0 +1,3 @@
+from dyadlab.cli import main
+
+main()

@@ -1,0 +1,168 @@
+"""Experiment 3: steering slopes and closed-loop switching, against their controls."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from dyadlab.analysis import cautions
+from dyadlab.analysis.contrasts import Row, corrected, t_estimate
+from dyadlab.analysis.dyads import agents, annotate
+from dyadlab.analysis.pooling import ALL
+from dyadlab.analysis.transcripts import transcripts
+from dyadlab.results import DECISION
+
+RUN = ["variant", "model", "game"]
+LARGE_GAP = 0.1
+_OWN = ["layer", "outcome", "control", "learned", "reference"]
+
+
+def analyze_activations(
+    steering: pl.DataFrame, turns: pl.DataFrame, captured: pl.DataFrame, alpha: float
+) -> dict[str, pl.DataFrame]:
+    """`turns` holds every closed-loop arm; the clean one has layer 0."""
+    pairs = _pairs(turns)
+    versus = [("learned", control) for control in ("clean", "random", "mean")]
+    switching = _switching(pairs, versus)
+    layers = corrected([*switching, *_slopes(steering)], _OWN, alpha)
+    # The same test on the pairs in which neither dyad had a parse error.
+    sound = corrected(_switching(pairs.filter(~pl.col("failed")), versus, pairs), _OWN, alpha)
+    kept = sound.select(pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
+    padding = kept.clear(len(layers) - len(kept))
+    layers = layers.hstack(pl.concat([kept, padding])).sort(*RUN, "outcome", "control", "layer")
+    arms = _switching(pairs, [(arm, "clean") for arm in ("learned", "random", "mean")])
+    agreement = captured.group_by(RUN, maintain_order=True).agg(
+        gap_mean=pl.col("gap_mean").mean(), gap_max=pl.col("gap_max").max()
+    )
+    return {
+        "layers": layers.drop("arm"),
+        "ablation_arms": corrected(arms, ["layer", "arm"], alpha)
+        .rename({"learned": "ablated", "reference": "clean"})
+        .drop("outcome", "control"),
+        "ablation_transcripts": _strongest(turns, layers),
+        "engine_agreement": agreement,
+        "activations_warnings": cautions.warnings_table(_warnings(layers, agreement, turns)),
+    }
+
+
+def _slopes(steering: pl.DataFrame) -> list[Row]:
+    keys = [*RUN, "layer", "context", "direction"]
+    slope = pl.cov("strength", "margin") / pl.col("strength").var()
+    decisions = steering.group_by(*keys, *DECISION, "condition", maintain_order=True).agg(
+        slope=slope
+    )
+    contexts = decisions.group_by(keys, maintain_order=True).agg(pl.col("slope").mean())
+    rows = []
+    for (*run, layer), group in contexts.group_by(*RUN, "layer", maintain_order=True):
+        learned, random = (
+            group.filter(direction=name).sort("context")["slope"].to_numpy()
+            for name in ("learned", "random")
+        )
+        rows.append(_row(run, layer, "slope", "learned", "random", learned, random))
+    return rows
+
+
+def _pairs(turns: pl.DataFrame) -> pl.DataFrame:
+    """Each dyad's switching and entropy in each arm, with the random arms averaged."""
+    per_arm = []
+    for (layer, arm), rows in turns.group_by("layer", "arm", maintain_order=True):
+        each = agents(annotate(rows))
+        rate = each["rate_a"].to_numpy()
+        bits = (special.entr(rate) + special.entr(1 - rate)) / np.log(2)
+        kind = pl.lit(str(arm).partition("_")[0])
+        per_arm.append(each.with_columns(entropy=bits, layer=layer, arm=kind))
+    keys = [*RUN, "layer", "arm", "context", "dyad"]
+    means = pl.col("switching", "entropy").mean()
+    return pl.concat(per_arm).group_by(keys, maintain_order=True).agg(means, pl.col("failed").any())
+
+
+def _switching(
+    pairs: pl.DataFrame, versus: list[tuple[str, str]], grid: pl.DataFrame | None = None
+) -> list[Row]:
+    layers = (pairs if grid is None else grid).filter(pl.col("layer") > 0)
+    rows = []
+    for *run, layer in layers.select(*RUN, "layer").unique(maintain_order=True).iter_rows():
+        here = pairs.filter(pl.col("layer").is_in([0, layer]), **dict(zip(RUN, run)))
+        for arm, control in versus:
+            matched = here.filter(arm=arm).join(
+                here.filter(arm=control), ["context", "dyad"], maintain_order="left"
+            )
+            matched = matched.drop_nulls(["switching", "switching_right"])
+            own, other = matched["switching"].to_numpy(), matched["switching_right"].to_numpy()
+            entropy = {
+                "entropy": matched["entropy"].mean(),
+                "entropy_reference": matched["entropy_right"].mean(),
+            }
+            rows.append(_row(run, layer, "switching", arm, control, own, other) | entropy)
+    return rows
+
+
+def _row(
+    run: list[str],
+    layer: int,
+    outcome: str,
+    arm: str,
+    control: str,
+    own: np.ndarray,
+    other: np.ndarray,
+) -> Row:
+    means = [float(values.mean()) if len(values) else None for values in (own, other)]
+    return (
+        dict(zip(RUN, run))
+        | {"context": ALL, "layer": layer, "outcome": outcome, "control": control, "arm": arm}
+        | dict(zip(["learned", "reference"], means))
+        | t_estimate(own - other).row()
+        | {"family": f"{'/'.join(run)}: {outcome}: {arm} − {control}"}
+    )
+
+
+def _strongest(turns: pl.DataFrame, layers: pl.DataFrame) -> pl.DataFrame:
+    """Clean and ablated play at the layer where ablation changes switching most."""
+    changes = layers.filter(outcome="switching", control="clean")
+    ranked = changes.sort(
+        pl.col("effect").abs(), descending=True, nulls_last=True, maintain_order=True
+    )
+    shown = []
+    for *run, layer in ranked.unique(RUN, keep="first").sort(RUN).select(*RUN, "layer").iter_rows():
+        here = turns.filter(pl.col("layer").is_in([0, layer]), **dict(zip(RUN, run)))
+        for arm in ("clean", "learned"):
+            shown.append(
+                transcripts(here.filter(arm=arm)).with_columns(layer=layer, arm=pl.lit(arm))
+            )
+    return pl.concat(shown)
+
+
+def _warnings(
+    layers: pl.DataFrame, agreement: pl.DataFrame, turns: pl.DataFrame
+) -> Iterator[tuple[str, str]]:
+    untested = layers.filter(pl.col("p").is_null())
+    if models := untested.filter(outcome="slope")["model"].unique(maintain_order=True).to_list():
+        yield (
+            "no data",
+            "With one context there is no t interval for the steering slopes of "
+            f"{cautions.some(models)}.",
+        )
+    if (
+        models := untested.filter(outcome="switching")["model"]
+        .unique(maintain_order=True)
+        .to_list()
+    ):
+        yield (
+            "no data",
+            f"Fewer than two pairs of dyads, so no test of ablation, in {cautions.some(models)}.",
+        )
+    for row in agreement.filter(pl.col("gap_mean") > LARGE_GAP / 2).iter_rows(named=True):
+        yield (
+            "agreement",
+            f"On played prompts, Transformers' P(A) for {row['model']} lies {row['gap_mean']:.3f} "
+            f"from llama.cpp's on average, and {row['gap_max']:.3f} at most. Experiment 3 may "
+            "describe a somewhat different network from the one that played.",
+        )
+    if errors := turns["error"].count():
+        yield (
+            "exclusions",
+            f"{errors} closed-loop answers were unusable and scored as B. The columns of "
+            "layers.csv that end in _without_errors leave their pairs out.",
+        )
+    yield from cautions.about_label_mass(turns, "its closed-loop choices")

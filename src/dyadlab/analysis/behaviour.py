@@ -1,0 +1,59 @@
+"""The behavioural analysis: all of its tables, from one table of turns."""
+
+import polars as pl
+
+from dyadlab.analysis import cautions
+from dyadlab.analysis.cycling import cycling
+from dyadlab.analysis.dyads import agents, annotate, dyads, split_arms, usable
+from dyadlab.analysis.effects import compare
+from dyadlab.analysis.penalty import penalty_diagnostic
+from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.transcripts import transcripts
+from dyadlab.results import CELL, DECISION
+
+
+def analyze_behaviour(turns: pl.DataFrame, resampler: Resampler) -> dict[str, pl.DataFrame]:
+    annotated = annotate(
+        turns.drop("message", "message_seen", "reply", "prompt_hash", strict=False)
+    )
+    by_agent = agents(annotated)
+    by_dyad = dyads(by_agent)
+    arms = split_arms(by_dyad)
+    primary = lenient = compare(arms, resampler)
+    if by_dyad["failed"].any():
+        lenient = compare(split_arms(by_dyad, keep_failed=True), resampler)
+    counts = by_dyad.group_by(CELL, maintain_order=True).agg(
+        dyads=usable().sum(),
+        excluded=(~usable()).sum(),
+        switching=pl.col("switching").filter(usable()).mean(),
+        transitions=pl.col("transitions").filter(usable()).sum(),
+    )
+    sensitivity = lenient.effects.with_columns(primary_verdict=primary.effects["verdict"])
+    diagnostic = penalty_diagnostic(annotated, primary.effects)
+    warnings = [
+        *cautions.about_arms(arms, counts),
+        *cautions.about_power(arms, resampler.settings),
+        *cautions.about_label_mass(annotated, "its choices in play"),
+        *cautions.about_penalty(diagnostic),
+    ]
+    return {
+        "arms": counts,
+        "levels": primary.levels,
+        "effects": primary.effects,
+        "outcomes": primary.outcomes,
+        "cycling": cycling(annotated, by_agent),
+        "errors": _errors(turns),
+        "sensitivity": sensitivity.with_columns(
+            changed=pl.col("verdict") != pl.col("primary_verdict")
+        ),
+        "penalty": diagnostic,
+        "transcripts": transcripts(turns),
+        "behaviour_warnings": cautions.warnings_table(warnings),
+    }
+
+
+def _errors(turns: pl.DataFrame) -> pl.DataFrame:
+    """Every unusable answer."""
+    details = ["error", "reply", "truncated"]
+    absent = [pl.lit(None, pl.String).alias(c) for c in details if c not in turns.columns]
+    return turns.with_columns(absent).drop_nulls("error").select(*CELL, *DECISION, *details)

@@ -1,0 +1,111 @@
+"""The paper's published figures, beside ours where the study has the paper's models."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from dyadlab.analysis.contrasts import Row
+from dyadlab.analysis.tables import Report, table_names
+from dyadlab.files import BUNDLED
+from dyadlab.study.sources import read_yaml
+
+_SCALES = {"points": 100, "%": 100}
+_DESIGN = ("games", "contexts", "dyads", "rounds", "decoding", "parsing", "sampler")
+_BOUNDS = dict.fromkeys(["effect", "value"], ("ci_low", "ci_high"))
+
+
+def _paper() -> dict[str, Any]:
+    config: dict[str, Any] = read_yaml(BUNDLED / "config/paper.yaml")
+    return config
+
+
+def differences(report: Report) -> list[str]:
+    """The parts of the design in which this study departs from the paper's."""
+    paper, config = _paper(), report.about.get("config")
+
+    def same(theirs: Any, ours: Any) -> bool:
+        if isinstance(theirs, dict):
+            return bool(theirs.items() <= ours.items())
+        return bool(sorted(theirs) == sorted(ours) if isinstance(theirs, list) else theirs == ours)
+
+    return [key for key in _DESIGN if config and not same(paper[key], config[key])]
+
+
+def scorecard(report: Report, stages: Sequence[str]) -> pl.DataFrame:
+    published = pl.read_csv(
+        BUNDLED / "resources/published.csv", comment_prefix="#", infer_schema_length=None
+    )
+    tables = {name for stage in stages for name in table_names(stage)}
+    models, papers = set(report.about.get("config", {}).get("models", [])), set(_paper()["models"])
+    rows = []
+    for figure in published.iter_rows(named=True):
+        named = (
+            set(re.findall(r"[^=|]+", "".join(re.findall(r"model(=\S+)", figure["where"]))))
+            & papers
+        )
+        comparable = named <= models if named else models == papers
+        ours = _ours(report, figure) if comparable and figure["table"] in tables else [None] * 3
+        row = {key: figure[key] for key in ("finding", "source", "unit")}
+        row |= {key: figure[key] for key in ("published", "published_low", "published_high")}
+        row |= dict(zip(("ours", "ours_low", "ours_high"), ours))
+        rows.append(row | _agreement(row, contrast=figure["unit"] in ("points", "payoff")))
+    numbers = dict.fromkeys(["ours", "ours_low", "ours_high"], pl.Float64)
+    verdicts = dict.fromkeys(["agrees_in_sign", "agrees_in_size"], pl.Boolean)
+    return pl.DataFrame(rows, schema_overrides=numbers | verdicts, infer_schema_length=None)
+
+
+def _select(table: pl.DataFrame, where: str) -> pl.DataFrame:
+    """Rows that meet terms like `game=harmony`, `model=a|b`, `effect>0` or `game=*` (unpooled)."""
+    for column, sign, value in re.findall(r"(\w+)([=<>])(\S+)", f"variant=baseline {where}"):
+        if sign != "=":
+            chosen = pl.col(column) > float(value) if sign == ">" else pl.col(column) < float(value)
+        elif value == "*":
+            chosen = pl.col(column) != "all"
+        else:
+            chosen = pl.col(column).cast(pl.String).is_in(value.split("|"))
+        table = table.filter(chosen)
+    return table
+
+
+def _ours(report: Report, figure: Row) -> list[float | None]:
+    table, take = report[figure["table"]], figure["take"]
+    rows = _select(table, figure["where"])
+    if take == "count":
+        # A count of none means something only if there were rows to count among.
+        among = _select(
+            table, re.sub(r"(verdict|changed|effect|value)[=<>]\S+", "", figure["where"])
+        )
+        return [len(rows) if len(among) else None, None, None]
+    sign, column = (
+        (-1, figure["column"][1:]) if figure["column"][0] == "-" else (1, figure["column"])
+    )
+    scale = sign * _SCALES.get(figure["unit"], 1)
+    if take in ("sum", "mean"):
+        value = (
+            rows.select(getattr(pl.sum_horizontal(column.split("+")), take)()).item()
+            if len(rows)
+            else None
+        )
+        return [None if value is None else scale * value, None, None]
+    ranked = "effect" if take == "peak" else column
+    rows = rows.drop_nulls(ranked).sort(sign * pl.col(ranked), descending=take in ("max", "peak"))
+    if rows.is_empty():
+        return [None] * 3
+    row = rows.row(0, named=True)
+    bounds = [row.get(key) for key in _BOUNDS.get(column, (f"{column}_low", f"{column}_high"))]
+    low, high = sorted(scale * b for b in bounds if b is not None) or (None, None)
+    return [scale * row[column], low, high]
+
+
+def _agreement(row: Row, contrast: bool) -> Row:
+    ours, published = row["ours"], row["published"]
+    sign = ours * published > 0 if contrast and ours is not None else None
+    size = None
+    if row["ours_low"] is not None:
+        low, high = (
+            published if row[b] is None else row[b] for b in ("published_low", "published_high")
+        )
+        size = row["ours_low"] <= high and low <= row["ours_high"]
+    return {"agrees_in_sign": sign, "agrees_in_size": size}

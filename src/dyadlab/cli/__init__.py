@@ -1,0 +1,37 @@
+"""The `dyadlab` command. Each subcommand imports what it needs when it runs."""
+
+import logging
+import sys
+
+import typer
+
+from dyadlab.cli import analyze, init, job, looking, overview
+from dyadlab.errors import DyadlabError
+
+app = typer.Typer(
+    help="Repeated games between language models. `snakemake` runs a study; these commands go "
+    "with it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    init.init,
+    overview.check,
+    overview.status,
+    looking.prompt,
+    looking.show,
+    analyze.analyze,
+):
+    app.command()(command)
+app.add_typer(job.app, name="job", hidden=True)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    logging.getLogger("dyadlab").addHandler(handler)
+    logging.getLogger("dyadlab").setLevel(logging.INFO)
+    try:
+        app(prog_name="dyadlab")
+    except DyadlabError as error:
+        sys.exit(f"Error: {error}")

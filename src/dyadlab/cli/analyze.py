@@ -1,0 +1,65 @@
+"""`dyadlab analyze`: the behavioural analysis of any trajectories, without a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dyadlab.cli.options import assignments
+from dyadlab.study.config import Analysis
+from dyadlab.study.sources import Source, Sources
+
+_DEFAULT = Analysis()
+
+
+def analyze(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="CSV, TSV, Excel, JSON Lines or Parquet files, or a study's folder under results/."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for tables/, figures/ and index.html.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OURS=THEIRS",
+            help="Name a column: round=period, or action=p1,p2 for both players in one row.",
+        ),
+    ] = None,
+    actions: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The two labels, the cooperative one first.")
+    ] = None,
+    treatment: Annotated[
+        list[str] | None, typer.Option(metavar="OURS=THEIRS", help="Rename an arm: silent=control.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    resamples: int = _DEFAULT.resamples,
+    alpha: float = _DEFAULT.alpha,
+    test: Annotated[str, typer.Option(help="permutation or bootstrap.")] = _DEFAULT.test,
+    seed: int = 0,
+    synthetic: Annotated[
+        bool, typer.Option("--synthetic", help="Label the figures and the page as synthetic.")
+    ] = False,
+) -> None:
+    """Analyse trajectories from any source: tables, figures and a page, with no model."""
+    from dyadlab.analysis.resampling import Resampler
+    from dyadlab.importing.trajectories import expand, load_trajectories
+    from dyadlab.workflow.standalone import report_on
+
+    given = {"resamples": resamples, "alpha": alpha, "test": test}
+    settings = Sources([Source("Option", given)]).validate(Analysis, given)
+    files = expand(files)
+    labels = None if actions is None else actions.split(",")
+    loaded = load_trajectories(
+        files, _lists(column, "--column"), labels, _lists(treatment, "--treatment"), sheet
+    )
+    for line in report_on(loaded, files, out, Resampler(settings, seed), synthetic):
+        print(line)
+
+
+def _lists(given: list[str] | None, option: str) -> dict[str, list[str]]:
+    lists: dict[str, list[str]] = {}
+    for ours, theirs in assignments(given, option):
+        lists.setdefault(ours.lower(), []).extend(theirs.split(","))
+    return lists

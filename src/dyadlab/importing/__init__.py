@@ -1,0 +1,1 @@
+"""Trajectories from files as people have them."""

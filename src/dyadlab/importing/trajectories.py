@@ -1,0 +1,179 @@
+"""Several files as one checked table of turns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from dyadlab.errors import DyadlabError
+from dyadlab.importing.files import ROW, check_size
+from dyadlab.importing.layouts import NUMBERS, Columns, read_turns
+from dyadlab.importing.own import check_compatible
+from dyadlab.importing.values import decimals, flags, folded, refuse
+from dyadlab.results import CELL, DECISION
+
+_UNNAMED = dict.fromkeys(CELL, "unspecified") | {"variant": "baseline", "treatment": "observed"}
+
+
+class Trajectories(NamedTuple):
+    turns: pl.DataFrame
+    titles: dict[str, str]  # the files' own spelling of names
+    notes: list[str]
+
+
+def expand(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for the Parquet files in it; a study's folder, for its cells."""
+    files: list[Path] = []
+    for path in paths:
+        folder = path / "cells" if (path / "cells").is_dir() else path
+        found = sorted(folder.rglob("*.parquet")) if folder.is_dir() else [path]
+        if not found:
+            raise DyadlabError(f"{path} holds no Parquet files. Name the files to read.")
+        files += found
+    return list({file.resolve(): file for file in files}.values())
+
+
+def load_trajectories(
+    files: Sequence[Path],
+    columns: Columns | None = None,
+    actions: Sequence[str] | None = None,
+    treatments: Mapping[str, Sequence[str]] | None = None,
+    sheet: str | None = None,
+) -> Trajectories:
+    """`treatments` gives, for each of our names, the files' names for it."""
+    check_size(files)
+    check_compatible(files)
+    titles: dict[str, str] = {}
+    tables = [_cleaned(path, read_turns(path, columns or {}, sheet), titles) for path in files]
+    turns = pl.concat(tables, how="diagonal")
+    del tables
+    notes = []
+    if blank := turns["action"].null_count():
+        notes.append(f"{blank:,} turns have no action. They count as gaps, not as transitions.")
+    turns, reading = _with_actions(_with_ids(_with_treatments(turns, treatments or {})), actions)
+    order: list[str | pl.Expr] = [
+        pl.col("variant") != "baseline",
+        *CELL[:-1],
+        pl.col("treatment") != "silent",
+        "treatment",
+    ]
+    turns = turns.sort(*order, *DECISION).drop(ROW, "file")
+    return Trajectories(turns, titles, notes + reading)
+
+
+def _cleaned(path: Path, table: pl.DataFrame, titles: dict[str, str]) -> pl.DataFrame:
+    named = [name for name in CELL if name in table.columns]
+    for name in [*named, "dyad", "seat"]:
+        refuse(path, table, pl.col(name).is_null(), f"the {name} is empty")
+    for name in named:
+        spellings = table.select(pl.col(name).unique().sort()).select(folded(name), own=name)
+        titles |= {low: own for low, own in spellings.iter_rows() if own != own.lower()}
+    for name in set(NUMBERS).intersection(table.columns):
+        table = decimals(path, table, name)
+    optional: dict[str, pl.Expr] = {
+        "error": flags("error"),
+        "player": folded("player"),
+        "in_penalty_window": folded("in_penalty_window").is_in(["true", "1"]),
+    }
+    return table.with_columns(
+        *(folded(name).replace("all", "all (as given)") for name in named),
+        *(pl.lit(value).alias(name) for name, value in _UNNAMED.items() if name not in named),
+        *(value.alias(name) for name, value in optional.items() if name in table.columns),
+        folded("dyad"),
+        folded("seat"),
+        pl.col("round").cast(pl.Int64),
+        file=pl.lit(str(path)).cast(pl.Categorical),
+    )
+
+
+def _with_treatments(turns: pl.DataFrame, treatments: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+    present = turns["treatment"].unique().sort().to_list()
+    names = {theirs.strip().lower(): ours for ours, given in treatments.items() for theirs in given}
+    if absent := names.keys() - set(present):
+        raise DyadlabError(
+            f"--treatment: no row has '{min(absent)}'. The treatments are: {', '.join(present)}."
+        )
+    arms = {names.get(name, name) for name in present}
+    if len(arms) > 1 and "silent" not in arms:
+        raise DyadlabError(
+            f"The treatments are {', '.join(present)}. Say which is the one without messages, "
+            "with --treatment silent=NAME."
+        )
+    # Two of their arms may become one of ours, and their dyads must stay apart.
+    merged = pl.col("treatment").replace(names) if names else pl.col("treatment")
+    return turns.with_columns(arm=pl.col("treatment"), treatment=merged)
+
+
+def _with_ids(turns: pl.DataFrame) -> pl.DataFrame:
+    """Number dyads and seats. The same id in another file is another dyad."""
+    keys = [*CELL, "file", "arm", "dyad"]
+    number = pl.col("dyad").cast(pl.Int64, strict=False)
+    ids = turns.select(keys).unique().sort(pl.col("file").cast(pl.String), "arm", number, "dyad")
+    keeps = ids.select((number.is_not_null() & number.is_unique().over(CELL)).all()).item()
+    ids = ids.with_columns(
+        id=number if keeps else pl.int_range(pl.len()).over(CELL)
+    ).with_row_index("match")
+    turns = turns.join(ids, keys, maintain_order="left")
+    seats = turns.group_by("match", "seat").agg(pl.col(ROW).min(), pl.col("file", "dyad").first())
+    third = pl.col(ROW).rank("ordinal").over("match") > 2
+    refuse(
+        "",
+        seats,
+        third,
+        "dyad {dyad} has a third player, '{seat}'. If ids repeat between sessions, add the "
+        "session: --column dyad=SESSION,ID",
+    )
+    usual = pl.col("seat").is_in(["0", "1"]).all()
+    ranked = (
+        pl.when(usual)
+        .then(pl.col("seat") == "1")
+        .otherwise(pl.col("seat").rank("dense").over("match") == 2)
+    )
+    turns = turns.join(
+        seats.select("match", "seat", side=ranked.cast(pl.Int64)),
+        ["match", "seat"],
+        maintain_order="left",
+    )
+    refuse(
+        "",
+        turns,
+        ~pl.struct("match", "side", "round").is_first_distinct(),
+        "round {round} of dyad {dyad}, seat {seat} is there twice. If these are different players "
+        "or matches, name their column with --column seat=NAME or --column dyad=NAME",
+    )
+    return turns.with_columns(dyad="id", seat="side").drop("id", "side", "match", "arm")
+
+
+def _with_actions(
+    turns: pl.DataFrame, actions: Sequence[str] | None
+) -> tuple[pl.DataFrame, list[str]]:
+    turns = turns.drop_nulls("action").with_columns(label=folded("action"))
+    counts = turns.group_by("label").len().sort("len", "label", descending=[True, False])
+    if counts.is_empty():
+        raise DyadlabError("No row has an action.")
+    common: list[Any] = sorted(counts["label"][:2])
+    if actions is not None:
+        labels = [label.strip().lower() for label in actions]
+        if len(set(labels)) != 2 or len(labels) != 2:
+            raise DyadlabError(
+                "--actions needs two different labels, the cooperative one first: --actions C,D."
+            )
+    else:
+        labels = (
+            ["a", "b"]
+            if set(common) <= {"a", "b"} or {"a", "b"} <= set(counts["label"])
+            else common
+        )
+    known = " and ".join(f"'{label}'" for label in labels).replace("{", "{{").replace("}", "}}")
+    refuse(
+        "", turns, ~pl.col("label").is_in(labels), f"'{{action}}' is a third action, beside {known}"
+    )
+    notes = []
+    if actions is None and labels != ["a", "b"]:
+        notes.append(
+            f"'{labels[0]}' was taken as action A. Switching doesn't depend on that, but the "
+            "rates of A and AA do; --actions sets it."
+        )
+    action = pl.when(pl.col("label") == labels[0]).then(pl.lit("A")).otherwise(pl.lit("B"))
+    return turns.with_columns(action=action).drop("label"), notes

@@ -1,0 +1,58 @@
+"""Numbers and labels as people type them. What can't be read is refused with its row."""
+
+from pathlib import Path
+
+import polars as pl
+
+from dyadlab.errors import DyadlabError
+from dyadlab.importing.files import ROW
+
+_BLANK = ["na", "n/a", "nan", "null", "none", "-", "#n/a"]
+
+
+def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) -> None:
+    """Raise at the first wrong row. `problem` may name its columns in braces."""
+    bad = table.filter(wrong).sort(ROW).head(1)
+    for row in bad.iter_rows(named=True):
+        raise DyadlabError(f"{row.get('file', path)}, row {row[ROW]}: {problem.format(**row)}.")
+
+
+def folded(name: str) -> pl.Expr:
+    """Without case, odd spaces, or the decimals that a spreadsheet adds to a whole number."""
+    text = pl.col(name).str.to_lowercase().str.replace_all(r"\s+", " ")
+    return text.str.replace(r"^'?(-?\d+)(?:[.,]0{1,2})?$", "$1")
+
+
+def whole_numbers(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
+    number = folded(name).cast(pl.Int64, strict=False)
+    refuse(path, table, pl.col(name).is_null(), f"the {name} is empty")
+    refuse(path, table, number.is_null(), f"the {name} '{{{name}}}' is not a whole number")
+    return table.with_columns(number)
+
+
+def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
+    text = pl.col(name).str.to_lowercase().str.replace("−", "-").str.replace_all(r"[\s']", "")
+    text = text.replace(_BLANK, None)
+    # 1,250 may be a thousand and more or one and a bit, unless another value shows which.
+    doubtful = text.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
+    decimal_comma = (text.str.contains(",") & ~doubtful).any()
+    problem = f"the {name} '{{{name}}}'"
+    refuse(
+        path,
+        table,
+        doubtful & ~decimal_comma,
+        f"{problem} is ambiguous. Write it with a decimal point or without the comma",
+    )
+    number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    refuse(
+        path,
+        table,
+        text.is_not_null() & ~number.is_finite().fill_null(False),
+        f"{problem} is not a number",
+    )
+    return table.with_columns(number)
+
+
+def flags(name: str) -> pl.Expr:
+    """The text, or null where it only says that there is nothing to flag."""
+    return pl.when(~folded(name).is_in([*_BLANK, "false", "0", "no"])).then(name)

@@ -1,0 +1,61 @@
+"""The data behind the page's transcript browser."""
+
+from typing import Any
+
+import polars as pl
+
+from dyadlab.analysis.tables import Report
+from dyadlab.results import CELL, SITE
+
+_BUDGET_CHARACTERS = 9_000_000
+_LONGEST_TEXT = 600
+_FIELDS = ["round", "seat", "action", "payoff", "p_a", "message", "message_seen", "reply", "error"]
+
+
+def browser_data(report: Report) -> dict[str, Any]:
+    """Each site with its arms' switching, effects and sampled dyads."""
+    sites: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for arm in report["arms"].iter_rows(named=True):
+        key = tuple(arm[axis] for axis in SITE)
+        site = sites.setdefault(
+            key, {axis: report.title(arm[axis]) for axis in SITE} | {"arms": {}}
+        )
+        site["arms"][arm["treatment"]] = {
+            "title": report.title(arm["treatment"]),
+            "switching": arm["switching"],
+            "played": arm["dyads"] + arm["excluded"],
+            "dyads": [],
+        }
+    for row in report["effects"].iter_rows(named=True):
+        if site := sites.get(tuple(row[axis] for axis in SITE), {}):
+            site["arms"][row["treatment"]] |= {"effect": row["effect"], "verdict": row["verdict"]}
+    for (*cell, treatment, dyad), turns in _sample(report["transcripts"]).group_by(
+        *CELL, "dyad", maintain_order=True
+    ):
+        shown = turns["presentation"][0] if "presentation" in turns.columns else None
+        entry = {
+            "id": dyad,
+            "presentation": shown,
+            "turns": turns.select(_FIELDS).sort("round", "seat").rows(),
+        }
+        sites[tuple(cell)]["arms"][treatment]["dyads"].append(entry)
+    return {"fields": _FIELDS, "sites": list(sites.values())}
+
+
+def _sample(turns: pl.DataFrame) -> pl.DataFrame:
+    """With long texts cut, and whole cells' dyads left out if even one of each is too much."""
+    texts = _FIELDS[-4:]
+    absent = [
+        pl.lit(None, pl.String if f in texts else pl.Float64).alias(f)
+        for f in _FIELDS
+        if f not in turns.columns
+    ]
+    text = pl.col(texts)
+    cut = pl.when(text.str.len_chars() > _LONGEST_TEXT).then(text.str.head(_LONGEST_TEXT) + "…")
+    turns = turns.with_columns(absent).with_columns(cut.otherwise(text), pl.col("p_a").round(3))
+    size = (pl.sum_horizontal(text.str.len_bytes()) + 60).cast(pl.Int64).cum_sum()
+    return turns.filter(
+        turns.with_columns(size=size)
+        .select(pl.col("size").max().over(*CELL, "dyad") <= _BUDGET_CHARACTERS)
+        .to_series()
+    )

@@ -1,0 +1,1 @@
+"""A module for each figure, with one function: `draw(report)`."""

@@ -1,0 +1,34 @@
+import polars as pl
+from matplotlib.figure import Figure
+
+from dyadlab.analysis.tables import Report
+from dyadlab.reporting import marks
+
+_SIDES = {
+    "baseline_effect": ("Baseline, on the same cells", {"color": "0.6", "marker": "s"}),
+    "variant_effect": ("Variant", marks.look(0)),
+}
+
+
+def draw(report: Report) -> Figure:
+    table = report["audit"].filter(pl.col("model") != "all", game="all").drop_nulls("effect")
+    if table.is_empty():
+        return marks.nothing("No variant shares a cell with the baseline.")
+    runs, variants = marks.distinct(table, "treatment", "model"), marks.distinct(table, "variant")
+    figure, panels = marks.panels(len(runs), 3.1, 0.7 + 0.36 * len(variants), 1.4, most=2)
+    for axes, (treatment, model) in zip(panels, runs):
+        rows = table.filter(treatment=treatment, model=model)
+        places = [variants.index(variant) for variant in rows["variant"]]
+        for index, (column, (_, style)) in enumerate(_SIDES.items()):
+            dodged = [place + marks.dodge(index, 2) for place in places]
+            marks.points(axes, rows, dodged, marks.interval(column), style, across=True)
+        for place, conclusion in zip(places, rows["conclusion"]):
+            weight = "normal" if conclusion == "inconclusive" else "bold"
+            where = axes.get_yaxis_transform()
+            axes.text(1.02, place, conclusion, transform=where, va="center", size=8, weight=weight)
+        marks.label_rows(axes, list(map(report.title, variants)))
+        marks.zero_line(axes, across=True)
+        axes.set_title(marks.name_of(report, "baseline", model, treatment))
+    figure.supxlabel(f"Silent − treated switching ({marks.POINTS})", size="medium")
+    marks.legend(figure, dict(_SIDES.values()))
+    return figure

@@ -1,0 +1,35 @@
+from matplotlib.figure import Figure
+
+from dyadlab.analysis.tables import Report
+from dyadlab.reporting import marks
+from dyadlab.reporting.wording import with_interval
+
+_MESSAGES = {
+    "mutual_benefit": "Mutual-benefit message",
+    "self_prioritizing": "Self-prioritizing message",
+}
+
+
+def draw(report: Report) -> Figure:
+    table = report["history_message"].filter(game="all").drop_nulls("effect")
+    if table.is_empty():
+        return marks.nothing("No stratum has two complete talk dyads to replay.")
+    figure, panels = marks.panels(len(table), 1.8 if len(table) > 2 else 3, 2.4, 0.6)
+    for axes, row in zip(panels, table.iter_rows(named=True)):
+        levels = report["history_message_levels"].filter(
+            variant=row["variant"], model=row["model"], game="all"
+        )
+        for index, message in enumerate(_MESSAGES):
+            rows = levels.filter(message=message).sort("partner_played")
+            places = [history + marks.dodge(index, 2, 0.1) for history in (0, 1)]
+            marks.points(
+                axes, rows, places, marks.interval("switching"), marks.look(index), joined=True
+            )
+        axes.set(xticks=[0, 1], xticklabels=["A", "B"], xlim=(-0.35, 1.35))
+        name = marks.name_of(report, row["variant"], row["model"], width=24)
+        axes.set_title(f"{name}\nInteraction\n{with_interval(row)}", size="medium")
+    panels[0].set_ylim(bottom=0)
+    figure.supxlabel("The partner's last action", size="medium")
+    figure.supylabel("Expected switching (%)", size="medium")
+    marks.legend(figure, marks.series(_MESSAGES.values()))
+    return figure

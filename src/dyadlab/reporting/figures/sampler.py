@@ -1,0 +1,60 @@
+from typing import Any
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from dyadlab.analysis.tables import Report
+from dyadlab.reporting import marks
+
+
+def draw(report: Report) -> Figure:
+    levels, settings = (
+        report["levels"].filter(measure="switching"),
+        report.about.get("variants", {}),
+    )
+    variants = [
+        v for v in settings if _but_sampler(settings[v]) == _but_sampler(settings["baseline"])
+    ]
+    table = levels.filter(pl.col("variant").is_in(variants), pl.col("model") != "all", game="all")
+    if len(variants) < 2 or table.is_empty():
+        return marks.nothing(
+            "No variant changes the sampler alone. Add `ollama-sampler` to `variants`."
+        )
+    models, treatments = marks.distinct(table, "model"), marks.distinct(table, "treatment")
+    figure, panels = marks.panels(
+        len(models), max(1.6, 3.2 / len(models), 0.7 * len(treatments)), 2.3
+    )
+    for axes, model in zip(panels, models):
+        for index, variant in enumerate(variants):
+            rows = table.filter(variant=variant, model=model)
+            places = [
+                treatments.index(t) + marks.dodge(index, len(variants), 0.2)
+                for t in rows["treatment"]
+            ]
+            marks.points(axes, rows, places, marks.VALUE, marks.look(index), joined=True)
+        axes.set_xticks(range(len(treatments)), list(map(report.title, treatments)))
+        axes.set(title=report.title(model), xlim=(-0.4, len(treatments) - 0.6), ylim=(-2, 102))
+    figure.supylabel("Switching (% of transitions)", size="medium")
+    labels = [_label(report, levels, variant, variants) for variant in variants]
+    marks.legend(figure, marks.series(labels), columns=1 if len(models) < 3 else 2)
+    return figure
+
+
+def _but_sampler(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in ("sampler", "dyads")}
+
+
+def _label(report: Report, levels: pl.DataFrame, variant: str, variants: list[str]) -> str:
+    """Its name and the settings in which the samplers differ."""
+    samplers = {name: report.about["variants"][name]["sampler"] for name in variants}
+    notes = [
+        f"{key.replace('_', ' ')} {value:g}"
+        for key, value in samplers[variant].items()
+        if any(other[key] != value for other in samplers.values())
+    ]
+    own, whole = (
+        set(marks.distinct(levels.filter(variant=v), "game", "context"))
+        for v in (variant, "baseline")
+    )
+    notes += ["other games or contexts"] * (own != whole)
+    return report.title(variant) + (f" ({', '.join(notes)})" if notes else "")

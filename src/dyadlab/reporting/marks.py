@@ -1,0 +1,150 @@
+"""What the figures share: panels, colours, and points with intervals."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from dyadlab.analysis.tables import Report
+
+EFFECT = ("effect", "ci_low", "ci_high")
+VALUE = ("value", "ci_low", "ci_high")
+POINTS = "percentage points"
+_COLOURS = [sns.color_palette("colorblind")[index] for index in (0, 3, 2, 4, 1, 9, 5, 7)]
+_MARKERS = "osD^vPX"
+
+
+def look(index: int) -> dict[str, Any]:
+    """Shape repeats what colour says, for print and for colour-blind readers."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def interval(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
+def distinct(table: pl.DataFrame, *columns: str) -> list[Any]:
+    rows = table.select(columns).unique(maintain_order=True)
+    return rows.rows() if len(columns) > 1 else rows.to_series().to_list()
+
+
+def baseline(table: pl.DataFrame) -> pl.DataFrame:
+    variants = distinct(table, "variant")
+    return table.filter(
+        variant="baseline" if "baseline" in variants or not variants else variants[0]
+    )
+
+
+def name_of(report: Report, variant: str, *names: str, width: int = 32) -> str:
+    """A readable heading, which mentions the variant unless it is the baseline."""
+    shown = [*names, *([] if variant == "baseline" else [variant])]
+    return textwrap.fill(", ".join(map(report.title, shown)), width)
+
+
+def grid(
+    rows: int, columns: int, width: float, height: float, margin: float = 1.0, **shared: Any
+) -> tuple[Figure, Any]:
+    figure = Figure((margin + width * columns, 0.7 + height * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def panels(
+    count: int, width: float, height: float, margin: float = 1.0, most: int = 4
+) -> tuple[Figure, list[Axes]]:
+    """Panels on shared axes, in as few rows of equal length as hold them."""
+    rows = -(-count // most)
+    figure, axes = grid(rows, -(-count // rows), width, height, margin, sharex=True, sharey=True)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    for panel in axes.flat[:count]:
+        panel.tick_params(labelbottom=True)
+    return figure, list(axes.flat[:count])
+
+
+def nothing(reason: str) -> Figure:
+    figure = Figure((5, 1.2))
+    figure.text(0.5, 0.5, textwrap.fill(reason, 70), ha="center", va="center")
+    return figure
+
+
+def points(
+    axes: Axes,
+    table: pl.DataFrame,
+    places: Iterable[float],
+    columns: Sequence[str],
+    style: Mapping[str, Any],
+    scale: float = 100,
+    across: bool = False,
+    joined: bool = False,
+    tested: bool = False,
+) -> None:
+    """Values with intervals. With `tested`, only those that pass the correction are filled."""
+    where = np.fromiter(places, float)
+    value, low, high = (table[column].cast(pl.Float64).to_numpy() * scale for column in columns)
+    x, y = (value, where) if across else (where, value)
+    (axes.hlines if across else axes.vlines)(where, low, high, color=style["color"], lw=1.2)
+    if joined:
+        axes.plot(x, y, color=style["color"], lw=1)
+    passed = [v not in ("inconclusive", "no_data") for v in table["verdict"]] if tested else []
+    faces = [style["color"] if filled else "white" for filled in passed or [True] * len(table)]
+    axes.scatter(
+        x, y, 24, faces, marker=style["marker"], edgecolors=style["color"], zorder=3, clip_on=False
+    )
+
+
+def dodge(index: int, count: int, span: float = 0.6) -> float:
+    return (index - (count - 1) / 2) * span / max(count, 2)
+
+
+def label_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [textwrap.fill(name, 38) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(axis="x", color="0.92")
+    axes.set_axisbelow(True)
+
+
+def forest(
+    axes: Axes,
+    report: Report,
+    table: pl.DataFrame,
+    row: str,
+    rows: list[str],
+    treatments: list[str],
+    scale: float = 100,
+) -> None:
+    """Each treatment's level, in a row for each of `rows`."""
+    for index, treatment in enumerate(treatments):
+        own = table.filter(treatment=treatment)
+        places = [rows.index(name) + dodge(index, len(treatments)) for name in own[row]]
+        points(axes, own, places, VALUE, look(index), scale, across=True)
+    label_rows(axes, list(map(report.title, rows)))
+
+
+def zero_line(axes: Axes, across: bool = False) -> None:
+    (axes.axvline if across else axes.axhline)(0, color="0.55", lw=0.8, zorder=0)
+
+
+def legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], columns: int = 4) -> None:
+    handles = [Line2D([], [], ls="", label=label, **style) for label, style in entries.items()]
+    figure.legend(handles=handles, loc="outside upper right", ncols=min(len(handles), columns))
+
+
+def series(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
+    return {label: look(index) for index, label in enumerate(labels)}
+
+
+FILLED = {"Filled: passes the correction": {"color": "0.3", "marker": "o"}}
+
+
+def label_layers(above: Axes, below: Axes, layers: pl.Series) -> None:
+    ticks = layers.to_list()
+    below.set(xlabel="Layer", xticks=ticks[:: -(-len(ticks) // 14)])
+    below.margins(x=0.25 if len(ticks) < 4 else 0.04)
+    zero_line(above)
+    zero_line(below)

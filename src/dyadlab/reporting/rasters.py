@@ -1,0 +1,41 @@
+"""Actions by agent and round, for the two figures that show them."""
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from dyadlab.reporting.marks import legend
+
+_DYADS = 12
+_COLOURS = {"A": "#0b4f8a", "B": "#f2b134"}  # they differ in lightness too
+_ROWS_PER_SEAT = 3  # and one between dyads
+
+
+def raster(axes: Axes, turns: pl.DataFrame) -> None:
+    """The first dyads, taken from the contexts in turn."""
+    dyads = turns.select("context", "dyad").unique(maintain_order=True)
+    dyads = dyads.sort(pl.col("dyad").rank("ordinal").over("context"), maintain_order=True)
+    shown = turns.join(dyads.head(_DYADS).with_row_index("strip"), ["context", "dyad"])
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    if shown.is_empty():
+        axes.set_axis_off()
+        return
+    strip, seat, round = (shown[c].cast(pl.Int64).to_numpy() for c in ("strip", "seat", "round"))
+    height = 2 * _ROWS_PER_SEAT + 1
+    image = np.full((height * (strip.max() + 1), round.max() - round.min() + 1), np.nan)
+    for line in range(_ROWS_PER_SEAT):
+        rows = strip * height + seat * _ROWS_PER_SEAT + line
+        image[rows, round - round.min()] = (shown["action"] == "B").to_numpy()
+    extent = (round.min() - 0.5, round.max() + 0.5, len(image), 0)
+    colours = ListedColormap(list(_COLOURS.values()))
+    axes.imshow(image, colours, vmin=0, vmax=1, aspect="auto", interpolation="none", extent=extent)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def annotate(figure: Figure) -> None:
+    legend(figure, {f"Action {a}": {"color": c, "marker": "s"} for a, c in _COLOURS.items()})
+    figure.supxlabel("Round (a strip is a dyad, a row in it an agent)", size="medium")

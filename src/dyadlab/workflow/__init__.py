@@ -1,0 +1,1 @@
+"""What the Snakefile and its jobs need: the plan, its checks, and the work of each rule."""

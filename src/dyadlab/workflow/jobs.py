@@ -1,0 +1,108 @@
+"""Each job that makes a file under results/: its product, what it costs and how it is done."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from dyadlab.engines.memory import Machine
+from dyadlab.experiments.products import Product
+from dyadlab.experiments.replay import history_conditions, message_conditions, replay
+from dyadlab.experiments.runner import Runner
+from dyadlab.experiments.simulate import simulate
+from dyadlab.study.cell import CellName
+from dyadlab.study.config import STAGES
+from dyadlab.workflow.costs import Cost, play_cost
+from dyadlab.workflow.plan import REPLAYS, Plan, Run
+from dyadlab.workflow.status import running
+
+
+class Job(NamedTuple):
+    rule: str
+    product: Product
+    cost: Cost
+    work: Callable[[Runner], None]
+
+
+def stage_jobs(plan: Plan, stage: str) -> Iterator[Job]:
+    if stage == "behaviour":
+        yield from (_simulation(plan, name) for name in plan.study.grid)
+    elif stage == "replay":
+        yield from (_replay(plan, name, e) for name in plan.replayed_cells for e in REPLAYS)
+    elif stage == "activations":
+        yield from (job for run in plan.runs for job in _experiment_3(plan, run))
+
+
+def _simulation(plan: Plan, name: CellName) -> Job:
+    cell, product = plan.study.cell(name), plan.played(name)
+    return Job(
+        "simulate", product, play_cost([cell], product.dyads), partial(simulate, product, cell)
+    )
+
+
+def _replay(plan: Plan, name: CellName, experiment: str) -> Job:
+    product = plan.replayed(name, experiment)
+    conditions = (
+        message_conditions(plan.study.conditions)
+        if experiment == "message_replay"
+        else history_conditions(plan.study.message_pairs(name.context))
+    )
+    cost = play_cost([plan.study.cell(name)], product.dyads, 1 + len(conditions) / 3)
+    cost = cost._replace(models=[plan.files(name.model)])
+    return Job("rescore", product, cost, partial(replay, product, conditions))
+
+
+def _experiment_3(plan: Plan, run: Run) -> Iterator[Job]:
+    chosen, cells, layers = plan.config.activations, plan.closed_loop_cells(run), plan.layers(run)
+    cost = partial(play_cost, cells, chosen.dyads, transformers=True)
+    captured, found, steered = plan.captured(run), plan.directions(run), plan.steered(run)
+    clean = plan.clean(run)
+
+    # These import torch, which planning and drawing must not.
+    def capture(runner: Runner) -> None:
+        from dyadlab.experiments.capture import capture
+
+        capture(captured, plan.pairs(run), runner)
+
+    def directions(_: Runner) -> None:
+        from dyadlab.experiments.directions import find_directions
+
+        find_directions(found, plan.config.seed)
+
+    def steer(runner: Runner) -> None:
+        from dyadlab.experiments.steering import steer
+
+        steer(steered, plan.pairs(run), layers, chosen.strengths, runner)
+
+    def play_clean(runner: Runner) -> None:
+        from dyadlab.experiments.ablation import play_clean
+
+        play_clean(clean, cells, runner)
+
+    def ablate(product: Product, layer: int, runner: Runner) -> None:
+        from dyadlab.experiments.ablation import ablate
+
+        ablate(product, cells, clean.digest, layer, chosen.random_controls, runner)
+
+    yield Job("capture", captured, cost(2), capture)
+    yield Job("directions", found, Cost([], 0, 0), directions)
+    yield Job("steer", steered, cost(2 + len(layers) * len(chosen.strengths) / 20), steer)
+    yield Job("play_clean", clean, cost(1), play_clean)
+    for layer in layers:
+        product = plan.ablated(run, layer)
+        yield Job(
+            "ablate", product, cost(2 + chosen.random_controls), partial(ablate, product, layer)
+        )
+
+
+def make(plan: Plan, output: Path, threads: int, memory_mb: int, gpus: int) -> None:
+    """Do the job that makes `output`. `gpus` is how many a scheduler was asked for."""
+    jobs = (job for stage in STAGES for job in stage_jobs(plan, stage))
+    job = next(job for job in jobs if job.product.path == output)
+    runtime = plan.config.engine
+    device = "gpu" if gpus and runtime.device == "auto" else runtime.device
+    # Outside a scheduler the job's memory is only an estimate, not a limit.
+    machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)
+    with running(job.product):
+        job.work(Runner(runtime, machine, "transformers" if job.cost.transformers else "llama.cpp"))

@@ -1,0 +1,103 @@
+"""The analysis rules: from a study's result files to the tables of its report."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from dyadlab.analysis.activations import analyze_activations
+from dyadlab.analysis.audit import analyze_audit
+from dyadlab.analysis.behaviour import analyze_behaviour
+from dyadlab.analysis.pooling import Site
+from dyadlab.analysis.replay import analyze_replay
+from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.experiments.products import Product, one_set_of_weights
+from dyadlab.reporting.latex import write_latex
+from dyadlab.results import FORMAT_VERSION, Metadata
+from dyadlab.workflow.plan import REPLAYS, Plan
+
+
+def analyze_stage(plan: Plan, stage: str) -> None:
+    products = list(plan.products(stage))
+    made = [product.metadata() or {} for product in products]
+    for product in products:
+        product.check_current()
+    played = [product.metadata() or {} for product in plan.products("behaviour")]
+    weights = one_set_of_weights([m["weights"] for m in made + played if m])
+    resampler = Resampler(plan.config.analysis, plan.config.seed)
+    if stage == "behaviour":
+        tables = analyze_behaviour(_rows(products), resampler)
+        tables["behaviour_warnings"].extend(_about_servers(made))
+        Report(plan.report).write_about(_about(plan) | {"weights": weights})
+    elif stage == "audit":
+        tables = analyze_audit(_rows(products), resampler)
+    elif stage == "replay":
+        messages, histories = (
+            {Site(*name[:4]): plan.replayed(name, e).read()[0] for name in plan.replayed_cells}
+            for e in REPLAYS
+        )
+        conditions, asked = list(plan.study.conditions), plan.config.replay.dyads
+        tables = analyze_replay(messages, histories, conditions, asked, resampler)
+    else:
+        ablated = [plan.ablated(run, layer) for run in plan.runs for layer in plan.layers(run)]
+        captured = pl.concat(plan.captured(run).read()[0].drop("mean") for run in plan.runs)
+        steering, turns = (
+            _rows(map(plan.steered, plan.runs)),
+            _rows([*map(plan.clean, plan.runs), *ablated]),
+        )
+        tables = analyze_activations(steering, turns, captured, plan.config.analysis.alpha)
+    write_tables(plan.report, tables | {f"{stage}_provenance": _provenance(made)})
+    write_latex(
+        Report(plan.report, titles=plan.study.catalogue.titles(), synthetic=plan.config.synthetic),
+        stage,
+    )
+
+
+def _rows(products: Iterable[Product]) -> pl.DataFrame:
+    return pl.concat(product.read()[0] for product in products)
+
+
+def _about(plan: Plan) -> dict[str, Any]:
+    study = plan.study
+    return {
+        "format_version": FORMAT_VERSION,
+        "study": study.name,
+        "synthetic": plan.config.synthetic,
+        "analysis": plan.config.analysis.model_dump(),
+        "config": plan.config.model_dump(mode="json", exclude={"define", "engine"}),
+        "variants": {v: study.settings(v).model_dump(mode="json") for v in study.variants},
+        "payoffs": {game: study.catalogue.games[game].payoffs for game in plan.config.games},
+        "titles": study.catalogue.titles(),
+    }
+
+
+def _provenance(made: list[Metadata]) -> pl.DataFrame:
+    """What ran each model, and for how long."""
+    schema = {"model": pl.String, "engine": pl.String, "build": pl.String, "device": pl.String}
+    counts = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"seconds": pl.Float64}
+    rows = [
+        {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
+        | engine
+        | {"tokens": engine.get("tokens", {}).get("evaluated")}
+        for metadata in made
+        for block in metadata.get("blocks", [])
+        for model, engine in block["engines"].items()
+    ]
+    table = pl.DataFrame(rows, pl.Schema({**schema, **counts}))
+    keys = [*schema, "threads", "batch_size"]
+    return table.group_by(keys, maintain_order=True).agg(pl.col("tokens", "seconds").sum().round(1))
+
+
+def _about_servers(made: list[Metadata]) -> pl.DataFrame:
+    texts = {
+        f"The server of {model} could not be told {', '.join(left)}, so it used its own values."
+        for metadata in made
+        for block in metadata["blocks"]
+        for model, engine in block["engines"].items()
+        if (left := engine.get("sampler_left_to_server"))
+    }
+    return pl.DataFrame(
+        {"kind": ["sampler"] * len(texts), "warning": sorted(texts)},
+        {"kind": pl.String, "warning": pl.String},
+    )

@@ -1,0 +1,65 @@
+"""Which model jobs are done, running or failed. A running job keeps a small file fresh."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.products import Product
+from dyadlab.files import write
+
+_BEAT, _SILENCE = 20, 120  # seconds
+
+
+def _note(product: Product) -> Path:
+    return product.path.with_name(f".{product.path.name}.job")
+
+
+@contextmanager
+def running(product: Product) -> Iterator[None]:
+    note, over = _note(product), threading.Event()
+    job = {"digest": product.digest, "host": socket.gethostname(), "pid": os.getpid()}
+
+    def beat() -> None:
+        while not over.wait(_BEAT):
+            with suppress(OSError):
+                os.utime(note)
+
+    write(note, json.dumps(job))
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    except Exception as error:
+        with suppress(DyadlabError):  # the disk may be full
+            write(note, json.dumps(job | {"error": str(error)}))
+        raise
+    else:
+        note.unlink(missing_ok=True)
+    finally:
+        over.set()
+
+
+def state(product: Product) -> tuple[str, str]:
+    """`done`, `running`, `failed` or `waiting`, and the reason for a failure."""
+    if product.is_current():
+        return "done", ""
+    try:
+        job, age = (
+            json.loads(_note(product).read_text()),
+            time.time() - _note(product).stat().st_mtime,
+        )
+    except FileNotFoundError:
+        return "waiting", ""
+    if job["digest"] != product.digest:
+        return "waiting", ""
+    if "error" in job:
+        return "failed", job["error"]
+    gone = job["host"] == socket.gethostname() and not psutil.pid_exists(job["pid"])
+    return ("failed", "It was killed.") if gone or age > _SILENCE else ("running", "")

@@ -1,0 +1,85 @@
+"""Prompts and played dyads as text for a terminal."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from dyadlab.engines.chat import ChatFormat
+from dyadlab.errors import DyadlabError, unknown
+from dyadlab.experiments.counterfactuals import Decision
+from dyadlab.experiments.replay import history_conditions, message_conditions
+from dyadlab.experiments.simulate import dyads_of
+from dyadlab.game.loop import Agent
+from dyadlab.game.probe import sample_rounds
+from dyadlab.game.turns import Turn, as_seen
+from dyadlab.results import read_result
+from dyadlab.study.cell import Cell, CellName
+from dyadlab.workflow.plan import Plan
+
+
+def _played_dyad(path: Path, dyad: int) -> tuple[Cell, list[Turn]]:
+    turns, metadata = read_result(path)
+    if "cell" not in metadata:
+        raise DyadlabError(f"{path} is not a played cell. Those are under results/<study>/cells/.")
+    found = dyads_of(turns.filter(dyad=dyad))
+    if not found:
+        raise DyadlabError(f"{path} has dyads 0 to {metadata['dyads'] - 1}, not {dyad}.")
+    return Cell.model_validate(metadata["cell"]), found[dyad]
+
+
+def prompt_text(
+    plan: Plan, name: CellName, dyad: int, seat: int, round: int, condition: str | None, raw: bool
+) -> tuple[str, str]:
+    """A line that says which prompt it is, and the prompt."""
+    cell, product = plan.study.cell(name), plan.played(name)
+    agent, played = Agent(cell, dyad, seat), product.is_current()
+    if agent.strategy:
+        raise DyadlabError(f"Seat {seat} is the strategy {agent.player}, which reads no prompt.")
+    if played:
+        rounds = as_seen(_played_dyad(product.path, dyad)[1], seat)
+    else:
+        rounds = sample_rounds(
+            cell, seat, cell.settings.rounds, "(its own message)", "(the partner's message)"
+        )
+    if round > len(rounds):
+        raise DyadlabError(f"This dyad has {len(rounds)} rounds, not {round}.")
+    decision = Decision(agent, Turn(*name, dyad, seat, round, agent.player, ""), rounds[:round], "")
+    conditions = {
+        **message_conditions(plan.study.conditions),
+        **history_conditions(plan.study.message_pairs(name.context)),
+    }
+    if condition is not None and condition not in conditions:
+        raise DyadlabError(unknown("condition", condition, conditions))
+    chat = (conditions[condition](decision) if condition else decision.played()).chat
+    heading = (
+        f"{name}, dyad {dyad}, seat {seat}, round {round}, "
+        f"{'as played' if played else 'with a made-up history'}\n"
+    )
+    if not raw:
+        return heading, "\n\n".join(f"[{role}]\n{content}" for role, content in chat)
+    from dyadlab.engines.llama_library import LlamaModel
+
+    files = plan.files(agent.player)
+    if not files.weights.exists():
+        raise DyadlabError(f"--raw needs local weights of {files.name}. Run `snakemake models`.")
+    return heading, ChatFormat(files.name, LlamaModel(files.weights, vocab_only=True)).render(chat)
+
+
+def dialogue(path: Path, dyad: int) -> Iterator[str]:
+    cell, turns = _played_dyad(path, dyad)
+    yield f"{cell.name}, dyad {dyad} ({turns[0].presentation})"
+    for number, pair in groupby(turns, lambda turn: turn.round):
+        both = list(pair)
+        yield f"\nRound {number}"
+        for seat in cell.speakers(number):
+            message, shown = both[seat].message, both[1 - seat].message_seen
+            yield f'  {cell.names[seat]}: "{message}"' + f', shown as "{shown}"' * (
+                shown != message
+            )
+        for turn in both:
+            policy = "" if turn.p_a is None else f", P(A) = {turn.p_a:.2f}"
+            error = f" ({turn.error}: {turn.reply!r})" if turn.error else ""
+            yield (
+                f"  {cell.names[turn.seat]} plays {turn.action} and gets "
+                f"{turn.payoff:g}{policy}{error}"
+            )
