@@ -1,0 +1,1 @@
+"""Speed, against one call at a time and against llama-server. See docs/performance.md."""

@@ -1,0 +1,125 @@
+"""The engines to beat: one call at a time, as a plain script would make them."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+import numpy as np
+
+from dyadlab.engines.base import Chat, Reply, Request, Score
+from dyadlab.engines.chat import ChatFormat
+from dyadlab.engines.llama_library import LlamaModel
+from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.memory import Machine
+from dyadlab.study.config import Sampler
+
+
+class OneAtATime:
+    format: ChatFormat
+
+    def reserve(self, agents: int, longest: Chat, spare: int) -> int:
+        return agents
+
+    def reset(self) -> None:
+        pass
+
+    def provenance(self) -> dict[str, Any]:
+        return {}
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        return [Reply(self._write(self._tokens(r), r), truncated=False) for r in requests]
+
+    def score(self, requests: Sequence[Request]) -> list[Score]:
+        return [self._score(request) for request in requests]
+
+    def _tokens(self, request: Request) -> list[int]:
+        return self.format.vocabulary.tokenize(self.format.render(request.chat), True)
+
+    def _score(self, request: Request) -> Score:
+        logits = self._logits(self._tokens(request))
+        a, b = (float(logits[self.format.label_token(label)]) for label in request.labels)
+        mass = (
+            np.exp([a - logits.max(), b - logits.max()]).sum() / np.exp(logits - logits.max()).sum()
+        )
+        return Score((a, b), float(mass), censored=False, prompt_hash="")
+
+    def _write(self, tokens: list[int], request: Request) -> str:
+        raise NotImplementedError
+
+    def _logits(self, tokens: list[int]) -> np.ndarray:
+        raise NotImplementedError
+
+
+class SerialLlama(OneAtATime):
+    """`llama_cpp.Llama`, which keeps what a prompt shares with the one before it."""
+
+    def __init__(self, path: Path, sampler: Sampler, machine: Machine) -> None:
+        gpu, self.sampler = machine.device == "gpu", sampler
+        self.format = ChatFormat(path.name, LlamaModel(path, vocab_only=True))
+        self.pass_tokens = 2048 if gpu else 512
+        self.llama = llama_cpp.Llama(
+            str(path),
+            n_ctx=4096,
+            n_batch=self.pass_tokens,
+            n_ubatch=self.pass_tokens,
+            n_gpu_layers=-1 if gpu else 0,
+            flash_attn=True,
+            n_threads=machine.threads,
+            n_threads_batch=machine.threads,
+            verbose=False,
+        )
+
+    def _write(self, tokens: list[int], request: Request) -> str:
+        settings = self.sampler.model_dump(exclude={"repeat_last_n"})
+        seed = 1 + int(request.place.draw() * 2**30)
+        done: Any = self.llama(tokens, max_tokens=request.max_tokens, seed=seed, **settings)
+        return str(done["choices"][0]["text"])
+
+    def _logits(self, tokens: list[int]) -> np.ndarray:
+        next(self.llama.generate(tokens))
+        row = llama_cpp.llama_get_logits_ith(self.llama.ctx, -1)
+        return np.ctypeslib.as_array(row, (self.llama.n_vocab(),))
+
+    def prompt_rate(self) -> float:
+        """Tokens a second on one long prompt, as llama-bench measures it."""
+        seconds = []
+        for start in range(4):
+            began = time.perf_counter()
+            self._logits(list(range(100 + start, 100 + start + self.pass_tokens)))
+            seconds.append(time.perf_counter() - began)
+        return self.pass_tokens / float(np.median(seconds[1:]))
+
+
+class SerialTransformers(OneAtATime):
+    """`generate` and a forward hook, on a network taken over from our engine."""
+
+    def __init__(self, engine: LocalEngine, layer: int, edit: Any) -> None:
+        self.format, self.sampler, self.edit = engine.format, engine.sampler, edit
+        self.network = engine.backend.network  # type: ignore[attr-defined]
+        self.network.set_attn_implementation("sdpa")
+        self.network.lm_head.at = slice(None), slice(-1, None)
+        self.block = self.network.model.layers[layer - 1]
+
+    def _input(self, tokens: list[int]) -> Any:
+        import torch
+
+        return torch.tensor([tokens], device=self.network.device)
+
+    def _write(self, tokens: list[int], request: Request) -> str:
+        written = self.network.generate(
+            self._input(tokens),
+            max_new_tokens=request.max_tokens,
+            do_sample=True,
+            temperature=self.sampler.temperature,
+            top_k=self.sampler.top_k,
+        )
+        return self.format.decode(written[0, len(tokens) :].tolist())
+
+    def _logits(self, tokens: list[int]) -> np.ndarray:
+        def ablate(_block: Any, _inputs: Any, hidden: Any) -> None:
+            hidden[:, -1] = self.edit(hidden[:, -1].float())
+
+        with self.block.register_forward_hook(ablate):
+            return np.asarray(self.network(self._input(tokens)).logits[0, -1].cpu())

@@ -1,0 +1,109 @@
+"""A GGUF of Qwen2.5-7B's shape and vocabulary, with random Q4_K weights."""
+
+import ctypes
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import gguf
+import numpy as np
+
+from dyadlab.engines.llama_library import c_function
+from dyadlab.files import atomic
+
+Q4_K, BLOCK, BLOCK_BYTES = gguf.GGMLQuantizationType.Q4_K, 256, 144
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+class Shape(NamedTuple):
+    layers: int = 28
+    width: int = 3584
+    feed_forward: int = 18944
+    heads: int = 28
+    kv_heads: int = 4
+    vocabulary: int = 152064
+
+
+def _quantized(blocks: np.ndarray) -> np.ndarray:
+    values = np.ascontiguousarray(blocks, np.float32)
+    packed = np.empty((len(values), BLOCK_BYTES), np.uint8)
+    pointer, number = ctypes.c_void_p, ctypes.c_int64
+    signature = ctypes.c_size_t, ctypes.c_int, pointer, pointer, number, number, number, pointer
+    quantize = c_function("ggml_quantize_chunk", *signature)
+    quantize(Q4_K, values.ctypes.data, packed.ctypes.data, 0, len(values), BLOCK, None)
+    return packed
+
+
+def write_random_model(path: Path, vocabulary: Path, shape: Shape) -> None:
+    rng = np.random.default_rng(0)
+    pool = _quantized(rng.normal(0, 0.02, (8192, BLOCK)))
+
+    def matrix(rows: int, columns: int) -> np.ndarray:
+        return pool[rng.integers(len(pool), size=(rows, columns // BLOCK))]
+
+    with atomic(path) as scratch:
+        writer = gguf.GGUFWriter(scratch, "qwen2")
+        tokens = _describe(writer, vocabulary, shape)
+
+        def add(name: str, blocks: np.ndarray) -> None:
+            writer.add_tensor(f"{name}.weight", blocks.reshape(len(blocks), -1), raw_dtype=Q4_K)
+
+        # Stray tokens would tokenize differently when read back, which real messages seldom do.
+        # So a mark in each embedding makes a capitalized word follow a newline, and plain words
+        # follow all else.
+        embedding, output = (matrix(shape.vocabulary, shape.width) for _ in range(2))
+        marks = rng.choice([-1.0, 1.0], (2, BLOCK))
+        embedding[:, 0] = _quantized(30 * marks)[[int(token == "Ċ") for token in tokens]]
+        for mark, pattern in zip(_quantized(0.02 * marks), ("Ġ[a-z]{3,8}", "[A-Z][a-z]{2,7}")):
+            output[[bool(re.fullmatch(pattern, token)) for token in tokens], 0] = mark
+        add("token_embd", embedding)
+        add("output", output)
+        ones, kv = np.ones(shape.width, np.float32), shape.width // shape.heads * shape.kv_heads
+        writer.add_tensor("output_norm.weight", ones)
+        for block in (f"blk.{layer}" for layer in range(shape.layers)):
+            for name, rows in {"q": shape.width, "k": kv, "v": kv}.items():
+                add(f"{block}.attn_{name}", matrix(rows, shape.width))
+                writer.add_tensor(f"{block}.attn_{name}.bias", np.zeros(rows, np.float32))
+            add(f"{block}.attn_output", matrix(shape.width, shape.width))
+            add(f"{block}.ffn_gate", matrix(shape.feed_forward, shape.width))
+            add(f"{block}.ffn_up", matrix(shape.feed_forward, shape.width))
+            add(f"{block}.ffn_down", matrix(shape.width, shape.feed_forward))
+            writer.add_tensor(f"{block}.attn_norm.weight", ones)
+            writer.add_tensor(f"{block}.ffn_norm.weight", ones)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+
+
+def _describe(writer: gguf.GGUFWriter, vocabulary: Path, shape: Shape) -> list[str]:
+    fields = gguf.GGUFReader(vocabulary).fields
+    tokens, kinds, merges = (
+        fields[f"tokenizer.ggml.{name}"].contents() for name in ("tokens", "token_type", "merges")
+    )
+    kinds += [gguf.TokenType.UNUSED] * (shape.vocabulary - len(tokens))
+    tokens += [f"[PAD{index}]" for index in range(len(tokens), shape.vocabulary)]
+    writer.add_name("random weights")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_S)
+    writer.add_block_count(shape.layers)
+    writer.add_context_length(32768)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.feed_forward)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_rope_freq_base(1e6)
+    writer.add_layer_norm_rms_eps(1e-6)
+    writer.add_vocab_size(shape.vocabulary)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("qwen2")
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges(merges)
+    writer.add_bos_token_id(tokens.index("<|endoftext|>"))
+    writer.add_eos_token_id(tokens.index("<|im_end|>"))
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(CHATML)
+    return tokens

@@ -1,0 +1,68 @@
+"""llama-server on loopback, built from the source and with the flags of our own library."""
+
+import os
+import shlex
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from dyadlab.engines.base import Request
+from dyadlab.engines.http import HttpEngine
+from dyadlab.models.llama_source import cache_folder, llama_source
+
+_STARTUP_SECONDS = 120
+_LEFT_OUT = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
+
+
+def build_server() -> Path:
+    """Once. Like llama-cpp-python's own build, it takes further flags from CMAKE_ARGS."""
+    build = cache_folder() / "llama-server"
+    program = build / "bin" / "llama-server"
+    if not program.exists():
+        flags = [f"-DLLAMA_{part}=OFF" for part in _LEFT_OUT]
+        flags += ["-DCMAKE_BUILD_TYPE=Release", *shlex.split(os.environ.get("CMAKE_ARGS", ""))]
+        subprocess.run(["cmake", "-S", llama_source(), "-B", build, *flags], check=True)
+        jobs = ["--parallel", str(os.cpu_count())]
+        subprocess.run(["cmake", "--build", build, "--target", "llama-server", *jobs], check=True)
+    return program
+
+
+@contextmanager
+def serving(program: Path | str, weights: Path, options: Sequence[object]) -> Iterator[str]:
+    """Yield the address of a server that is ready."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address = ["--host", "127.0.0.1", "--port", port]
+    command = list(map(str, [program, "--model", weights, *address, *options]))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            deadline = time.monotonic() + _STARTUP_SECONDS
+            while not _healthy(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"llama-server did not start: {shlex.join(command)}")
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+def _healthy(port: int) -> bool:
+    try:
+        return httpx.get(f"http://127.0.0.1:{port}/health").is_success
+    except httpx.TransportError:
+        return False
+
+
+class PinnedSlots(HttpEngine):
+    """Sends each agent to its own slot, so that the server never loses a chat's cache."""
+
+    def _complete(self, request: Request, fields: dict[str, Any]) -> Any:
+        dyads = self.concurrency // 2
+        slot = request.place.seat * dyads + request.place.dyad % dyads
+        return super()._complete(request, fields | {"id_slot": slot})

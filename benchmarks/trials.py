@@ -1,0 +1,131 @@
+"""Timed runs of the real experiments, store included, on whichever engine is given."""
+
+import contextlib
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from dyadlab.engines.base import Chat, Engine, Reply, Request, Score
+from dyadlab.engines.memory import Machine
+from dyadlab.experiments.products import Product
+from dyadlab.experiments.runner import Runner
+from dyadlab.experiments.simulate import simulate
+from dyadlab.results import read_result
+from dyadlab.study.cell import Cell
+from dyadlab.study.config import Runtime
+from dyadlab.study.sources import Source
+from dyadlab.study.study import Study
+
+Figures = dict[str, Any]
+
+
+def make_cell(treatment: str, dyads: int, rounds: int = 10) -> Cell:
+    settings = {"games": "prisoners_dilemma", "contexts": "neutral", "treatments": treatment}
+    settings |= {"models": "smollm2-135m", "dyads": str(dyads), "rounds": str(rounds)}
+    shipped = Study.load().sources.layers[:-2]  # the resources, without the demo's config
+    return Study([*shipped, Source("benchmark", settings | {"message_tokens": 36})]).cells[0]
+
+
+class Workload:
+    """Cuts messages off at 12 to 36 tokens, since random weights never stop by themselves."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        return self.engine.generate(
+            [r._replace(max_tokens=12 + int(25 * r.place.draw(-1))) for r in requests]
+        )
+
+    def score(self, requests: Sequence[Request]) -> list[Score]:
+        return self.engine.score(requests)
+
+    def reserve(self, agents: int, longest: Chat, spare: int) -> int:
+        return self.engine.reserve(agents, longest, spare)
+
+    def reset(self) -> None:
+        self.engine.reset()
+
+    def provenance(self) -> dict[str, Any]:
+        return self.engine.provenance()
+
+
+class FewHistories(Workload):
+    """Makes dyads play out one of eight games, so that agents share at most 16 histories."""
+
+    def score(self, requests: Sequence[Request]) -> list[Score]:
+        scores = self.engine.score(requests)
+        leads = [r.place._replace(dyad=r.place.dyad % 8).draw(-1) < 0.5 for r in requests]
+        logits = [(99.0, 0.0) if a else (0.0, 99.0) for a in leads]
+        return [score._replace(penalized=pair) for score, pair in zip(scores, logits)]
+
+
+class _Given(Runner):
+    def __init__(self, engine: Engine, batch_size: int | None) -> None:
+        super().__init__(Runtime(batch_size=batch_size), Machine())
+        self.engine = engine
+
+    def open(self, *_: Any) -> Engine:
+        return self.engine
+
+    def weights(self, models: Any) -> Any:
+        return {}
+
+
+def gpu_bytes() -> int:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"]
+    return int(subprocess.run(query, capture_output=True, text=True, check=True).stdout) * 2**20
+
+
+@contextlib.contextmanager
+def watching(gpu: bool) -> Iterator[Figures]:
+    """Time a block, and sample the memory of this process, its children and the GPU."""
+    figures, done, process = {"peak_host_gb": 0.0}, threading.Event(), psutil.Process()
+
+    def sample() -> None:
+        with contextlib.suppress(psutil.Error):
+            host = sum(
+                p.memory_info().rss
+                for p in [process, *process.children()]
+                if p.name() != "nvidia-smi"
+            )
+            figures["peak_host_gb"] = max(figures["peak_host_gb"], round(host / 1e9, 2))
+        if gpu:
+            figures["peak_gpu_gb"] = max(figures.get("peak_gpu_gb", 0), round(gpu_bytes() / 1e9, 2))
+
+    def watch() -> None:
+        while not done.wait(1):
+            sample()
+
+    threading.Thread(target=watch, daemon=True).start()
+    started = time.perf_counter()
+    yield figures
+    figures["seconds"] = round(time.perf_counter() - started, 3)
+    done.set()
+    sample()
+
+
+def timed(work: Callable[[], object], dyads: int, gpu: bool) -> Figures:
+    with watching(gpu) as figures:
+        work()
+    return figures | {"dyads": dyads, "seconds_per_dyad": figures["seconds"] / dyads}
+
+
+def play_cell(
+    engine: Engine, cell: Cell, gpu: bool, batch_size: int | None = None
+) -> tuple[Figures, Any]:
+    """The figures and the turns."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        product = Product(Path("cell.parquet"), "benchmark", cell.settings.dyads)
+        runner = _Given(engine, batch_size)
+        figures = timed(lambda: simulate(product, cell, runner), product.dyads, gpu)
+        turns, metadata = read_result(product.path)
+    counts = [block["engines"][cell.name.model].get("tokens", {}) for block in metadata["blocks"]]
+    tokens = {kind: sum(count[kind] for count in counts) for kind in counts[0]}
+    return figures | {"batch_size": metadata["blocks"][0]["batch_size"], "tokens": tokens}, turns
