@@ -4,7 +4,8 @@ import gguf
 import numpy as np
 from gguf.vocab import bytes_to_unicode
 
-WIDTH, HEAD, FEED_FORWARD, DEPTH = 128, 64, 256, 4
+# On a GPU, llama.cpp has kernels for Gemma's soft cap only with heads of 128 and more.
+WIDTH, HEAD, FEED_FORWARD, DEPTH = 256, 128, 128, 4
 TURNS = "{% for m in messages %}"
 ASK = "{% endfor %}{% if add_generation_prompt %}"
 # Each family's architecture, control tokens (the start of text first, the end of a turn second),
