@@ -1,0 +1,147 @@
+"""Experiment 3 from end to end, on a tiny model with a direction planted in layer 2."""
+
+import contextlib
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import make_study, with_local_model
+from safetensors.numpy import load_file
+from tiny_models import HEAD, random_weights, vocabulary, write_model
+
+from dyadlab.analysis.tables import Report
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.directions import load_direction
+from dyadlab.models.fetch import fetch
+from dyadlab.models.prepare import prepare
+from dyadlab.workflow.jobs import make, stage_jobs
+from dyadlab.workflow.plan import Plan
+from dyadlab.workflow.statistics import analyze_stage
+
+CONSTANT, MARKED, SIGN, PLANTED = range(4)  # axes of the residual stream
+
+
+def planted_weights():
+    """Says "together", and plays A as far as the words it has seen are that and not "alone"."""
+    tokens, rng = vocabulary("qwen")[0], np.random.default_rng(0)
+    weights = {
+        name: values * (1 if "norm" in name else 0.01)
+        for name, values in random_weights("qwen").items()
+    }
+    embedding, output = weights["token_embd.weight"], weights["output.weight"]
+    embedding[:] = rng.normal(0, 0.02, embedding.shape)
+    embedding[:, CONSTANT] = 16
+    for word, sign in {"together": 1, "alone": -1}.items():
+        embedding[tokens.index(word), [MARKED, SIGN]] = 2, 2 * sign
+    # Block 1 leaves a faint trace of the prompt, far from the planted axis.
+    for name in ("attn_v", "attn_output"):
+        weights[f"blk.0.{name}.weight"] *= 30
+    weights["blk.0.attn_v.weight"][:, CONSTANT] = weights["blk.0.attn_output.weight"][:4] = 0
+    # Block 2 attends to the marked words, through the pair of a head that rotates slowest.
+    weights["blk.1.attn_q.weight"][HEAD // 2 - 1, CONSTANT] = 1
+    weights["blk.1.attn_k.weight"][HEAD // 2 - 1, MARKED] = 6
+    weights["blk.1.attn_v.weight"][0, SIGN] = 1
+    weights["blk.1.attn_output.weight"][PLANTED, 0] = 1
+    output[tokens.index("together"), CONSTANT] = 3
+    output[[tokens.index("A"), tokens.index("B")]] = 0
+    output[[tokens.index("A"), tokens.index("B")], PLANTED] = 2, -2
+    return weights
+
+
+def run(path, pair=("together", "alone"), **changes):
+    define = {"message_pairs": {"p": dict(zip(("mutual_benefit", "self_prioritizing"), pair))}}
+    config = with_local_model(
+        path,
+        define=define,
+        treatments="talk",
+        contexts=["neutral", "team", "social"],
+        dyads=4,
+        message_tokens=1,
+    )
+    config |= {
+        "replay": {"message_pairs": "p"},
+        "activations": {"dyads": 4, "layers": [1, 2], "random_controls": 2},
+    }
+    plan = Plan(make_study(**(config | changes)))
+    fetch(plan.files("tiny"))
+    prepare(plan.files("tiny"))
+    for job in (job for stage in ("behaviour", "activations") for job in stage_jobs(plan, stage)):
+        make(plan, job.product.path, threads=1, memory_mb=0, gpus=0)
+    analyze_stage(plan, "activations")
+    return plan, Report(plan.report.absolute())
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_model(
+        tmp_path_factory.mktemp("planted") / "planted.gguf", weights=planted_weights()
+    )
+
+
+@pytest.fixture(scope="module")
+def finished(model):
+    with contextlib.chdir(model.parent):
+        return run(model)
+
+
+@pytest.fixture
+def study(finished, model, monkeypatch):
+    monkeypatch.chdir(model.parent)
+    return finished[0], next(iter(finished[0].runs)), finished[1]
+
+
+def test_the_direction_is_found_in_its_layer(study):
+    plan, run, _ = study
+    before, planted = load_file(plan.directions(run).path)["directions"][:2]
+    assert planted[PLANTED] > 0.99 * np.linalg.norm(planted) > 50 * np.linalg.norm(before)
+    assert (
+        plan.directions(run).metadata()["weights"]
+        == next(plan.products("behaviour")).metadata()["weights"]
+    )
+
+
+def test_steering_along_it_moves_the_margin_and_a_random_direction_does_not(study):
+    first, second = study[2]["layers"].filter(outcome="slope").to_dicts()
+    assert second["verdict"] == "positive"
+    assert second["learned"] > 5 * abs(second["reference"])
+    assert second["learned"] > 50 * abs(first["learned"])
+
+
+def test_removing_it_raises_switching_and_the_controls_do_not(study):
+    switching = study[2]["layers"].filter(outcome="switching")
+    assert switching.filter(layer=2)["verdict"].to_list() == ["positive"] * 3
+    assert switching.filter(layer=2)["effect"].min() > 0.25
+    assert switching.filter(layer=1)["verdict"].to_list() == ["inconclusive"] * 3
+    assert set(study[2]["ablation_arms"].filter(arm="random")["verdict"]) == {"inconclusive"}
+    assert set(study[2]["ablation_transcripts"]["layer"]) == {2}
+    assert study[2]["engine_agreement"]["gap_max"].item() < 0.01
+
+
+def test_no_decision_both_builds_and_tests_the_direction(study):
+    plan, run, _ = study
+    keys = ["context", "dyad", "seat", "round"]
+    built = plan.captured(run).read()[0].explode("decisions").unnest("decisions")
+    building, testing = (
+        set(rows.select(keys).rows()) for rows in (built, plan.steered(run).read()[0])
+    )
+    assert not building & testing
+    assert len(building) == len(testing) == 3 * 4 * 2 * 4 / 2
+
+
+def test_a_layer_beyond_the_model_is_refused(study):
+    with pytest.raises(DyadlabError, match="Layer 9 is beyond tiny, which has 4"):
+        load_direction(study[0].directions(study[1]), 9)
+
+
+def test_a_direction_of_zero_length_is_refused(model, folder):
+    with pytest.raises(DyadlabError, match="has zero length"):
+        run(model, pair=("alone", "alone"), contexts="neutral", rounds=2)
+
+
+def test_one_context_has_no_interval_and_says_so_on_a_variant_too(model, folder):
+    chosen = {"dyads": 2, "layers": 2, "random_controls": 1, "variants": "vs-liar"}
+    report = run(model, contexts="neutral", rounds=3, variants="vs-liar", activations=chosen)[1]
+    slope = report["layers"].filter(outcome="slope", variant="vs-liar")
+    assert slope.select(pl.col("effect") > 0, "ci_low", "verdict").row(0) == (True, None, "no_data")
+    assert "With one context" in report["activations_warnings"]["warning"][0]
+    assert "nan" not in (report.folder / "tables/layers.csv").read_text().lower()

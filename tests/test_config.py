@@ -1,0 +1,212 @@
+import re
+
+import pytest
+from helpers import make_cell, make_study
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.identity import cell_digest
+from dyadlab.files import BUNDLED
+from dyadlab.study.config import Config
+from dyadlab.study.study import Study
+from dyadlab.workflow.checks import check_play, check_stage
+from dyadlab.workflow.plan import Plan
+
+PAYOFFS = {"AA": 3, "AB": 0, "BA": 5, "BB": 1}
+SERVER = {"url": "http://127.0.0.1:1/v1", "served_as": "x"}
+
+
+def variant(**overrides):
+    return {"variants": "mine", "define": {"variants": {"mine": overrides}}}
+
+
+def game(payoffs):
+    return {"define": {"games": {"mine": {"payoffs": payoffs}}}}
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"dyad": 3}, "test.yaml: unknown key 'dyad'. Did you mean 'dyads'?"),
+        (
+            {"sampler": {"temprature": 1}},
+            "test.yaml: sampler: unknown key 'temprature'. Did you mean 'temperature'?",
+        ),
+        (
+            {"games": ["harmoney"]},
+            "test.yaml: games: unknown game 'harmoney'. Did you mean 'harmony'?",
+        ),
+        ({"games": ["harmony", "harmony"]}, "games: lists 'harmony' twice"),
+        ({"models": []}, "models: needs at least 1"),
+        ({"dyads": 0}, "test.yaml: dyads: Input should be greater than or equal to 1"),
+        ({"dyads": True}, "dyads: needs a number"),
+        ({"rounds": 10**9}, "rounds: Input should be less than or equal to 1000"),
+        ({"study": "../x"}, "study: '../x' can't be a name"),
+        ({"opponent": "tit-for-tat"}, "Did you mean 'tit_for_tat'?"),
+        (
+            variant(labels=["J", "j"]),
+            "test.yaml: define.variants.mine.labels: the two labels are the same",
+        ),
+        (variant(labels=["J", " "]), "test.yaml: define.variants.mine.labels: a label is empty"),
+        (variant(labels=[True, False]), "Quote them"),
+        (
+            variant(round=5),
+            "test.yaml: define.variants.mine: unknown override 'round'. Did you mean 'rounds'?",
+        ),
+        (variant(games=["harmony"]), "keeps none of the study's games"),
+        (
+            variant(rounds=400),
+            "test.yaml: define.variants.mine.rounds: 400 rounds of silent can reach",
+        ),
+        (
+            game({"AA": 1, "AB": 2}),
+            "test.yaml: define.games.mine.payoffs: needs a payoff for each of",
+        ),
+        (
+            game(PAYOFFS | {"BB": "one"}),
+            "define.games.mine.payoffs.BB: Input should be a valid number",
+        ),
+        (game(PAYOFFS | {"BB": float("nan")}), "finite number"),
+        (game(PAYOFFS | {"BB": [1, 2]}), "all four as pairs"),
+        ({"define": {"contexts": {"c": {"text": "Meet {partnr}"}}}}, "Did you mean 'partner'?"),
+        ({"define": {"prompts": {"ask_action": "Choose."}}}, "needs the placeholder {first}"),
+        ({"define": {"models": {"m": {"repo": "a/b", "path": "c"}}}}, "exactly one of"),
+        ({"models": "m", "define": {"models": {"m": SERVER}}}, "can't honour top_k"),
+        (
+            {"activations": {"layers": [33]}},
+            "activations.layers: layer 33 is beyond smollm2-360m, which has 32",
+        ),
+        ({"opponent": "smollm2-135m"}, "the variant 'baseline' seats a second model"),
+        ({"models": "m", "define": {"models": {"m": {"ollama": "m"}}}}, "need the model's `depth`"),
+    ],
+)
+def test_mistakes_are_refused_with_their_place(config, message):
+    def load():
+        study = make_study(**config)
+        check_play(study)
+        check_stage(Plan(study), "activations")
+
+    with pytest.raises(DyadlabError, match=re.escape(message)):
+        load()
+
+
+@given(
+    st.sampled_from([*Config.model_fields, "x"]),
+    st.recursive(
+        st.none() | st.booleans() | st.integers(-2, 9) | st.floats() | st.text(max_size=3),
+        lambda inner: (
+            st.lists(inner, max_size=2)
+            | st.dictionaries(
+                st.sampled_from(["dyads", "games", "variants", "a"]), inner, max_size=2
+            )
+        ),
+        max_leaves=4,
+    ),
+)
+def test_any_value_is_accepted_or_refused_in_one_line(key, value):
+    try:
+        outcome = make_study(**{key: value}).name
+    except DyadlabError as error:
+        outcome = str(error)
+    assert outcome
+    assert "Traceback" not in outcome
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("cp1252"),
+        lambda text: text.replace("\n", " \r\n").encode(),
+        lambda text: text.replace("  ", "\t").encode(),
+        lambda text: text.replace("  ", "\xa0\xa0").encode(),
+    ],
+)
+def test_a_config_reads_the_same_however_it_was_saved(folder, save):
+    (folder / "c.yaml").write_bytes(
+        save("contexts: [c]\ndefine:\n  contexts:\n    c:\n      text: Café €\n")
+    )
+    assert Study.load([folder / "c.yaml"]).cells[0].framing == "Café €"
+
+
+def test_a_key_set_twice_and_a_huge_file_are_refused(folder):
+    (folder / "c.yaml").write_text("dyads: 3\nrounds: 4\ndyads: 5\n")
+    with pytest.raises(DyadlabError, match="line 3: 'dyads' is set twice"):
+        Study.load([folder / "c.yaml"])
+    (folder / "c.yaml").write_text("#" * 1_000_001)
+    with pytest.raises(DyadlabError, match="the limit"):
+        Study.load([folder / "c.yaml"])
+
+
+def test_the_demo_does_not_leak_into_another_study(folder):
+    paper = Study.load([BUNDLED / "config/paper.yaml"])
+    assert (len(paper.cells), paper.config.message_tokens, paper.variants) == (
+        192,
+        40,
+        ["baseline"],
+    )
+    plan = Plan(paper)
+    assert [plan.layers(run) for run in plan.runs] == [list(range(2, 29, 2))] * 2
+    assert {
+        c.settings.sampler.repeat_penalty for run in plan.runs for c in plan.closed_loop_cells(run)
+    } == {1}
+
+
+def test_every_shipped_variant_is_valid_and_changes_the_cell():
+    names = list(make_study().catalogue.variants)
+    study = make_study(variants=names, sampler={"repeat_penalty": 1.05})
+    check_play(study)
+    assert (
+        len({study.settings(name).model_dump_json() for name in study.variants}) == len(names) + 1
+    )
+
+
+def test_a_variant_narrows_its_own_grid():
+    study = make_study(games=["harmony", "snowdrift"], **variant(games="snowdrift", dyads=2))
+    assert [(c.name.game, c.settings.dyads) for c in study.cells if c.name.variant == "mine"] == [
+        ("snowdrift", 2)
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "silent", "talk"),
+    [
+        (
+            {"dyads": 9, "study": "other", "context_tokens": 4000, "engine": {"threads": 1}},
+            False,
+            False,
+        ),
+        (
+            {"parsing": "paper", "define": {"prompts": {"own_message": "Me: {message}"}}},
+            False,
+            False,
+        ),
+        ({"message_tokens": 9}, False, True),
+        ({"define": {"prompts": {"ask_message": "Say something."}}}, False, True),
+        ({"define": {"prompts": {"outcome": "It was {own}{other}."}}}, True, True),
+        *(
+            ({key: value}, True, True)
+            for key, value in {
+                "seed": 1,
+                "rounds": 5,
+                "decoding": "free",
+                "memory": 2,
+                "labels": ["B", "A"],
+                "payoff_order": "BA",
+                "announce_end": True,
+                "opponent": "random",
+            }.items()
+        ),
+        *(
+            ({"sampler": {key: 0.5 if "_n" not in key and key != "top_k" else 5}}, True, True)
+            for key in Config().sampler.model_dump()
+        ),
+    ],
+)
+def test_the_digest_follows_what_decides_play(change, silent, talk):
+    for treatment, changes in {"silent": silent, "talk": talk}.items():
+        assert (
+            cell_digest(make_cell(treatment, **change)) != cell_digest(make_cell(treatment))
+        ) == changes

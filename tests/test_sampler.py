@@ -1,0 +1,75 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from dyadlab.engines.base import Place
+from dyadlab.engines.sampler import distributions
+from dyadlab.study.config import Sampler
+
+
+def one_by_one(logits, history, sampler):
+    """Ollama's steps, written out for one row."""
+    logits = dict(enumerate(logits.tolist()))
+    for token in set(history[::-1][: sampler.repeat_last_n].tolist()):
+        logits[token] *= 1 / sampler.repeat_penalty if logits[token] > 0 else sampler.repeat_penalty
+    ranked = sorted(logits, key=logits.get, reverse=True)[: sampler.top_k or None]
+    total, so_far, kept = sum(math.exp(logits[token]) for token in ranked), 0, []
+    for token in ranked:
+        if so_far < sampler.top_p and math.exp(logits[token] - logits[ranked[0]]) >= sampler.min_p:
+            kept.append(token)
+        so_far += math.exp(logits[token]) / total
+    weights = {token: math.exp(logits[token] / sampler.temperature) for token in kept}
+    return {token: weight / sum(weights.values()) for token, weight in weights.items()}
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from([7, 300, 4099]),
+    st.builds(
+        Sampler,
+        temperature=st.sampled_from([0.3, 0.8, 2]),
+        top_k=st.sampled_from([0, 1, 5, 40]),
+        top_p=st.sampled_from([0.5, 0.9, 1]),
+        min_p=st.sampled_from([0, 0.05]),
+        repeat_penalty=st.sampled_from([1, 1.1, 2]),
+        repeat_last_n=st.sampled_from([0, 3, 64]),
+    ),
+)
+def test_a_batch_is_sampled_as_each_row_would_be(seed, size, sampler):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(0, 3, (3, size)).astype(np.float32)
+    logits[0, -1] = 12  # in the remainder that doesn't fold
+    histories = [rng.choice(np.argsort(row)[-30:], 80).astype(np.int32) for row in logits]
+    tokens, cumulative = distributions(logits.copy(), histories, sampler)
+    for row in range(3):
+        expected = one_by_one(logits[row], histories[row], sampler)
+        found = dict(zip(tokens[row].tolist(), np.diff(cumulative[row], prepend=0)))
+        assert [found[token] for token in expected] == pytest.approx(
+            list(expected.values()), abs=1e-5
+        )
+        assert sum(found[token] for token in expected) == pytest.approx(1)
+
+
+def test_temperature_zero_takes_the_likeliest():
+    tokens, cumulative = distributions(
+        np.array([[1, 3, 2]], np.float32), [], Sampler(temperature=0)
+    )
+    assert (tokens.tolist(), cumulative.tolist()) == ([[1]], [[1.0]])
+
+
+def test_draws_are_uniform_and_depend_on_every_part_of_their_place():
+    place = Place("0/cell", 1, 0, 2, "action")
+    changes = {"stream": "1/cell", "dyad": 2, "seat": 1, "round": 3, "phase": "message"}
+    draws = {
+        place.draw(),
+        place.draw(1),
+        *(place._replace(**{k: v}).draw() for k, v in changes.items()),
+    }
+    assert len(draws) == 7
+    assert (
+        stats.kstest([place._replace(dyad=n).draw() for n in range(5000)], "uniform").pvalue > 0.01
+    )

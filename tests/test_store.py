@@ -1,0 +1,108 @@
+"""Resume and the store, in one process. test_interruptions.py kills real ones."""
+
+import errno
+import os
+import shutil
+
+import pytest
+from helpers import StandIn, StandInRunner, make_study
+
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.store import Store
+from dyadlab.workflow.jobs import stage_jobs
+from dyadlab.workflow.plan import Plan
+from dyadlab.workflow.statistics import analyze_stage
+from dyadlab.workflow.status import running, state
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def job_of(**config):
+    return next(
+        stage_jobs(Plan(make_study(**{"dyads": 6, "treatments": "talk"} | config)), "behaviour")
+    )
+
+
+def run(sha256="synthetic", **config):
+    """The dyads that had to be played, and the rows."""
+    job, engine = job_of(**config), StandIn()
+    job.work(StandInRunner(engine, 2, sha256))
+    return {request.place.dyad for request in engine.requests}, job.product.read()[0]
+
+
+def blocks(**config):
+    return sorted(Store(job_of(**config).product.digest).folder.glob("*.parquet"))
+
+
+def test_more_dyads_play_only_the_new_ones_and_fewer_play_none():
+    _, six = run()
+    played, nine = run(dyads=9)
+    assert played == {6, 7, 8}
+    assert nine.head(len(six)).equals(six)
+    played, three = run(dyads=3, study="another")
+    assert not played
+    assert three.equals(six.head(len(six) // 2))
+
+
+def test_a_slip_in_the_config_loses_nothing():
+    _, before = run()
+    assert len(run(rounds=5)[0]) == 6
+    with pytest.raises(DyadlabError, match="made under other settings"):
+        job_of().product.read()
+    played, after = run()
+    assert not played
+    assert after.equals(before)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-9], lambda b: b"", lambda b: b[:40] + b"x" + b[41:]]
+)
+def test_a_torn_block_is_played_again(damage):
+    _, before = run()
+    blocks()[1].write_bytes(damage(blocks()[1].read_bytes()))
+    played, after = run()
+    assert played == {2, 3}
+    assert after.equals(before)
+
+
+def test_a_block_from_other_settings_is_never_used():
+    run(seed=1)
+    shutil.copytree(blocks(seed=1)[0].parent, Store(job_of().product.digest).folder)
+    assert len(run()[0]) == 6
+
+
+def test_two_sets_of_weights_are_never_pooled():
+    run()
+    with pytest.raises(DyadlabError, match="two are never mixed"):
+        run("other", dyads=8)
+    run("other", treatments="silent")
+    with pytest.raises(DyadlabError, match="two are never mixed"):
+        analyze_stage(Plan(make_study(dyads=6)), "behaviour")
+
+
+def test_a_full_disk_is_named_and_keeps_what_was_finished(monkeypatch):
+    writes, fsync = iter(range(99)), os.fsync
+
+    def filling(descriptor):
+        if next(writes) >= 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", filling)
+        with pytest.raises(DyadlabError, match=r"No space left on device\. Finished work is kept"):
+            run()
+    assert not list(blocks()[0].parent.glob(".*.partial"))
+    assert run()[0] == {4, 5}
+
+
+def test_status_follows_a_job():
+    product = job_of().product
+    assert state(product) == ("waiting", "")
+    with running(product):
+        assert state(product) == ("running", "")
+    with pytest.raises(DyadlabError), running(product):
+        raise DyadlabError("Out of memory.")
+    assert state(product) == ("failed", "Out of memory.")
+    run()
+    assert state(product) == ("done", "")
