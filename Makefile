@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench install
+.PHONY: demo test test-slow lint bench install
 
 demo: install
 	$(BIN)/snakemake --cores all --quiet rules host
@@ -9,8 +9,8 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
-test-all: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: install
 	$(BIN)/ruff check .

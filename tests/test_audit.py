@@ -68,7 +68,7 @@ def audit():
 
     def policy(request):
         talk, labels = "says" in text_of(request), "".join(request.labels)
-        switching = {"AB": (0.7, 0.2), "BA": (0.2, 0.7), "JF": (0.4, 0.4)}[labels][talk]
+        switching = {"AB": (0.7, 0.2), "BA": (0.2, 0.7), "JF": (1, 1)}[labels][talk]
         last = last_outcome(request)
         return 0.5 if last is None else 1 - switching if last[0] == labels[0] else switching
 

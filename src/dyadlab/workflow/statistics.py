@@ -29,7 +29,7 @@ def analyze_stage(plan: Plan, stage: str) -> None:
     if stage == "behaviour":
         tables = analyze_behaviour(_rows(products), resampler)
         tables["behaviour_warnings"].extend(_about_servers(made))
-        Report(plan.report).write_about(_about(plan) | {"weights": weights})
+        Report(plan.report).write_about(describe(plan) | {"weights": weights})
     elif stage == "audit":
         tables = analyze_audit(_rows(products), resampler)
     elif stage == "replay":
@@ -47,7 +47,7 @@ def analyze_stage(plan: Plan, stage: str) -> None:
             _rows([*map(plan.clean, plan.runs), *ablated]),
         )
         tables = analyze_activations(steering, turns, captured, plan.config.analysis.alpha)
-    write_tables(plan.report, tables | {f"{stage}_provenance": _provenance(made)})
+    write_tables(plan.report, tables | {f"{stage}_provenance": provenance(made)})
     write_latex(
         Report(plan.report, titles=plan.study.catalogue.titles(), synthetic=plan.config.synthetic),
         stage,
@@ -58,7 +58,7 @@ def _rows(products: Iterable[Product]) -> pl.DataFrame:
     return pl.concat(product.read()[0] for product in products)
 
 
-def _about(plan: Plan) -> dict[str, Any]:
+def describe(plan: Plan) -> dict[str, Any]:
     study = plan.study
     return {
         "format_version": FORMAT_VERSION,
@@ -72,7 +72,7 @@ def _about(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _provenance(made: list[Metadata]) -> pl.DataFrame:
+def provenance(made: list[Metadata]) -> pl.DataFrame:
     """What ran each model, and for how long."""
     schema = {"model": pl.String, "engine": pl.String, "build": pl.String, "device": pl.String}
     counts = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"seconds": pl.Float64}

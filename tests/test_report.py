@@ -1,0 +1,134 @@
+"""The page, tables and scorecard of a synthetic study on the paper's grid."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from synthetic_study import HOSTILE, write_report
+
+from dyadlab.analysis.scorecard import scorecard
+from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.reporting.catalogue import FIGURES
+from dyadlab.reporting.latex import escape
+from dyadlab.study.config import STAGES
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    return write_report(tmp_path_factory.mktemp("synthetic"), dyads=22, resamples=300)
+
+
+@pytest.fixture(scope="module")
+def page(report):
+    if not CHROMIUM:
+        pytest.skip("no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_context(viewport={"width": 375, "height": 700}, offline=True).new_page()
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(error))
+        page.on("request", lambda r: r.url.startswith(("data:", "file:")) or page.problems.append(r.url))
+        page.goto((report.folder / "index.html").as_uri())
+        yield page
+        browser.close()
+
+
+def test_the_page_is_whole_small_and_fits_a_phone(page, report):
+    assert page.problems == []
+    assert (report.folder / "index.html").stat().st_size < 20e6
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(FIGURES)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert "Synthetic data" in page.inner_text("header")
+    overall = report["effects"].filter(variant="baseline", model="all", game="all", context="all")
+    assert f"an effect of {100 * overall['effect'].item():+.1f} [" in page.inner_text("#findings")
+    assert "dyads were excluded" in page.inner_text("#warnings")
+
+
+def test_a_cell_opens_its_dyads_and_messages_stay_text(page):
+    page.locator("#heatmap button").nth(7).click()
+    assert page.inner_text("#site") == "Qwen 2.5 7B · Snowdrift · Business"
+    assert all(message in page.inner_text("#arms") for message in HOSTILE)
+    assert "P(A) 0.50" in page.inner_text("#arms")
+    page.locator("#arms select").last.select_option(index=2)
+    assert HOSTILE[1] not in page.inner_text("#arms")
+    assert page.evaluate("window.hacked") is None
+
+
+def test_tables_sort_by_value(page):
+    page.click("#table-effects summary")
+    page.locator("#table-effects th").get_by_text("effect", exact=True).click()
+    values = [float(text) for text in page.locator("#table-effects td:nth-child(8)").all_inner_texts()]
+    assert values == sorted(values)
+    assert values[0] < 0 < values[-1]
+
+
+def test_a_spreadsheet_sees_text_as_text_and_negatives_as_numbers(report):
+    def rows(name):
+        with (report.folder / f"tables/{name}.csv").open() as file:
+            return list(csv.DictReader(file))
+
+    assert "'=1+1" in {row["reply"] for row in rows("errors")}
+    assert not any(row["message"].startswith("=") for row in rows("transcripts"))
+    assert min(float(row["effect"]) for row in rows("effects")) < 0
+
+
+@given(st.lists(st.text(st.sampled_from("=+-@'\t\r\n ,\"a1"), min_size=1), min_size=1))
+def test_guarded_text_reads_back_unchanged(tmp_path_factory, messages):
+    folder = tmp_path_factory.getbasetemp() / "guarded"
+    write_tables(folder, {"t": pl.DataFrame({"message": messages, "effect": -1.5})})
+    with (folder / "tables/t.csv").open(newline="") as file:
+        assert not any(row["message"].lstrip()[:1] in set("=+-@") for row in csv.DictReader(file))
+    assert Report(folder)["t"].rows() == [(message, -1.5) for message in messages]
+
+
+def test_latex_keeps_text_as_text(report):
+    text = (report.folder / "tables/errors.tex").read_text()
+    assert r"\textbackslash{}input\{x\}" in text
+    assert r"\input" not in text
+    assert escape("50% & $1_a\n#") == r"50\% \& \$1\_a \#"
+    assert "$-$" in (report.folder / "tables/effects.tex").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
+def test_the_latex_tables_compile(report, tmp_path):
+    tables = "".join(path.read_text() for path in report.folder.glob("tables/*.tex"))
+    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
+    run = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True, input="")
+    assert run.returncode == 0, run.stdout[-1500:]
+
+
+def test_the_scorecard_finds_our_side_of_every_figure(report):
+    card = {row["finding"]: row for row in scorecard(report, STAGES).to_dicts()}
+    assert [finding for finding, row in card.items() if row["ours"] is None] == []
+    assert (card["Comparisons"]["ours"], card["Dyads played"]["ours"]) == (96, 192 * 22)
+    qwen = card["Qwen: effect of talk"]
+    ours = report["effects"].filter(variant="baseline", model="qwen2.5-7b", game="all").row(0, named=True)
+    assert (qwen["ours"], qwen["ours_low"]) == pytest.approx((100 * ours["effect"], 100 * ours["ci_low"]))
+    assert (qwen["agrees_in_sign"], qwen["agrees_in_size"]) == (True, False)  # planted: under 78
+    assert card["Qwen: ablation at layer 22"]["agrees_in_size"]  # planted: 55 to 60
+    assert card["Qwen: layer at which ablation does most"]["ours"] == 22
+
+
+def test_other_models_claim_no_replication(report):
+    about = report.about | {"config": report.about["config"] | {"models": ["smollm2-360m"]}}
+    assert scorecard(Report(report.folder, **about), STAGES)["ours"].count() == 0
+
+
+def test_drawing_imports_no_engine(report):
+    code = (
+        "import sys, dyadlab, dyadlab.cli, dyadlab.workflow.wiring;"
+        f"dyadlab.draw_figure('heatmap', {os.fspath(report.folder)!r});"
+        "print({'torch', 'llama_cpp', 'transformers'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,119 @@
+"""What each kind of change reruns. The model has random weights."""
+
+import os
+import shutil
+
+import pytest
+from running import ROOT, TINY, call, configure, jobs_in, numbers_in
+
+from dyadlab.results import read_result
+from dyadlab.study.sources import merge
+
+CONFIG = TINY | {"games": ["harmony", "snowdrift"], "stages": ["behaviour", "replay"]}
+MODEL_JOBS = {"simulate", "rescore", "fetch_model", "prepare_model"}
+TALK = "results/s/cells/baseline/tiny/harmony/neutral/talk.parquet"
+
+
+def snakemake(folder, *arguments):
+    """With the folder's own copy of the code, so that a test can edit it."""
+    return jobs_in(call("snakemake", *arguments, cwd=folder, env={"PYTHONPATH": str(folder / "src")}))
+
+
+def model_jobs(folder, *arguments):
+    return {rule: n for rule, n in snakemake(folder, *arguments).items() if rule in MODEL_JOBS}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tiny):
+    folder = tmp_path_factory.mktemp("reruns") / "study"
+    for part in ("src", "resources", "workflow", "config"):
+        shutil.copytree(ROOT / part, folder / part)
+    shutil.copy(ROOT / "Snakefile", folder)
+    shutil.copy(tiny["qwen"], folder / "tiny.gguf")
+    configure(folder, CONFIG)
+    snakemake(folder)
+    return shutil.copytree(folder, folder.with_name("finished"), symlinks=True)
+
+
+@pytest.fixture
+def study(finished):
+    shutil.rmtree(finished.with_name("study"))
+    return shutil.copytree(finished, finished.with_name("study"), symlinks=True)
+
+
+def test_a_deleted_or_edited_figure_reruns_itself_and_the_page(study):
+    (study / "reports/s/figures/raster.png").unlink()
+    edit(study / "src/dyadlab/reporting/figures/heatmap.py", "RdBu", "PuOr")
+    assert snakemake(study, "-n") == {"figure_raster": 1, "figure_heatmap": 1, "report": 1}
+
+
+@pytest.mark.parametrize("change", ["analysis={resamples: 300}", "analysis={alpha: 0.1}"])
+def test_statistical_settings_rerun_statistics_and_figures(study, change):
+    jobs = snakemake(study, "-n", "--config", change)
+    assert {"analyze_behaviour", "analyze_replay", "figure_heatmap", "report"} <= jobs.keys()
+    assert not MODEL_JOBS & jobs.keys()
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"games": ["harmony", "snowdrift", "stag_hunt"]}, {"simulate": 2, "rescore": 2}),
+        ({"contexts": ["neutral", "team"]}, {"simulate": 4, "rescore": 4}),
+        ({"variants": ["no-penalty"]}, {"simulate": 4}),
+        ({"models": ["tiny", "smollm2-135m"]}, {"simulate": 4, "rescore": 4, "fetch_model": 1, "prepare_model": 1}),
+    ],
+)
+def test_an_addition_runs_only_its_own_cells(study, change, expected):
+    configure(study, CONFIG | change)
+    assert model_jobs(study, "-n") == expected
+
+
+def test_payoffs_and_wording_rerun_the_cells_that_use_them(study):
+    edit(study / "resources/contexts.yaml", "a friend", "an old friend")
+    edit(study / "resources/games.yaml", "AA: 5, AB: 1", "AA: 6, AB: 1")
+    assert model_jobs(study, "-n") == {"simulate": 2, "rescore": 2}
+    edit(study / "resources/contexts.yaml", "series of", "number of")
+    assert model_jobs(study, "-n") == {"simulate": 4, "rescore": 4}
+
+
+def test_comments_threads_batch_size_and_touch_rerun_nothing(study):
+    edit(study / "src/dyadlab/engines/local.py", "import hashlib", "import hashlib  # a comment")
+    configure(study, merge(CONFIG, {"engine": {"threads": 2, "batch_size": 1}}))
+    for path in [study / "tiny.gguf", *study.glob("models/*/*")]:
+        os.utime(path)
+        os.utime(path, follow_symlinks=False)
+    assert snakemake(study, "-n") == {}
+
+
+def test_more_dyads_keep_the_finished_ones(study):
+    before, made = read_result(study / TALK)
+    snakemake(study, TALK, "--config", "dyads=4")
+    after, remade = read_result(study / TALK)
+    assert after.head(len(before)).equals(before)
+    assert remade["blocks"][:-1] == made["blocks"]
+    assert after["dyad"].max() == 3
+
+
+def test_changing_a_slip_back_finds_the_finished_dyads(study):
+    made = read_result(study / TALK)[1]
+    snakemake(study, TALK, "--config", "rounds=2")
+    assert read_result(study / TALK)[0]["round"].max() == 2
+    snakemake(study, TALK)
+    assert read_result(study / TALK)[1] == made
+    assert model_jobs(study, "-n") == {}
+
+
+def test_copied_results_rebuild_figures_without_weights_or_history(study, finished):
+    for part in ("models", ".snakemake", "reports", "results"):
+        shutil.rmtree(study / part)
+    (study / "tiny.gguf").unlink()
+    shutil.copytree(finished / "results", study / "results", copy_function=shutil.copy)
+    assert model_jobs(study, "-n", "--config", "seed=1")["simulate"] == 4
+    assert model_jobs(study, "-n", "figures", "--config", "stages=[behaviour,replay,activations]") == {}
+    assert model_jobs(study) == {}
+    assert numbers_in(study / "reports/s") == numbers_in(finished / "reports/s")
