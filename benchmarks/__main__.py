@@ -57,9 +57,7 @@ def summarize(runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 
 def show(summary: dict[str, Any]) -> None:
-    print(
-        "\nwork        engine         dyads    s/dyad  × ours  host GB  GPU GB"
-    )
+    print("\nwork        engine         dyads    s/dyad  × ours  host GB  GPU GB")
     for work, found in summary.items():
         for name, run in found["runs"].items():
             ratio = found["times_ours"].get(name, float("nan"))

@@ -104,12 +104,13 @@ def dequantized(setup: Setup) -> dict[str, Figures]:
 
 
 def within_24_gb(setup: Setup) -> dict[str, Figures]:
-    """With all but 24 GB of the GPU taken and 16-bit weights, so that the batch must shrink."""
+    """With all but 24 GB of the GPU taken, so that the batch must shrink."""
     import torch
 
     total = torch.cuda.mem_get_info()[1]
     ballast = torch.empty(int(total - 24e9), dtype=torch.uint8, device="cuda")
-    talk = dequantized(setup)["talk"]
+    engine = Workload(_ours(setup, setup.weights))
+    talk = play_cell(engine, make_cell("talk", setup.sizes.cell), setup.gpu)[0]
     return {"talk": talk | {"peak_gpu_gb": round(talk["peak_gpu_gb"] - ballast.numel() / 1e9, 2)}}
 
 
@@ -123,8 +124,9 @@ def serial(setup: Setup) -> dict[str, Figures]:
 def server(setup: Setup, *more: str) -> dict[str, Figures]:
     slots = 2 * setup.sizes.server
     options = ["--parallel", slots, "--ctx-size", slots * 2048, "--threads-http", slots + 4]
-    options += ["--threads", setup.machine.threads, "--cache-ram", 0, "--no-kv-unified"]
-    options += ["-ngl", 999, "-b", 4096, "-ub", 4096] if setup.gpu else ["-ngl", 0, "-fa", "off"]
+    options += ["--threads", setup.machine.threads, "--cache-ram", 0]
+    on_gpu, on_cpu = "-ngl 999 -b 4096 -ub 1024 --kv-unified", "-ngl 0 -fa off --no-kv-unified"
+    options += (on_gpu if setup.gpu else on_cpu).split()
     with serving(setup.server, setup.weights, [*options, *more]) as url:
         model = Model(url=url, server="llama-server", served_as="benchmark")
         engine = PinnedSlots("server", model, Sampler(), slots)
@@ -138,7 +140,10 @@ def ablation(setup: Setup) -> dict[str, Figures]:
     started = time.perf_counter()
     engine: Any = transformers_engine("benchmark", setup.weights, Settings(), setup.machine)
     loading = {"load_seconds": round(time.perf_counter() - started, 1)}
-    width, layer = engine.backend.network.config.hidden_size, 1 + len(engine.backend.blocks) * 3 // 4
+    width, layer = (
+        engine.backend.network.config.hidden_size,
+        1 + len(engine.backend.blocks) * 3 // 4,
+    )
     edit = set_component(np.random.default_rng(0).standard_normal(width).astype(np.float32))
     sizes, ours = setup.sizes, Intervened(engine, layer, edit)
     _warm(ours, setup)

@@ -10,7 +10,17 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-CLIENTS = ["sbatch", "srun", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr", "sshare"]
+CLIENTS = [
+    "sbatch",
+    "srun",
+    "squeue",
+    "scancel",
+    "sinfo",
+    "scontrol",
+    "sacct",
+    "sacctmgr",
+    "sshare",
+]
 CONF = """
 ClusterName=dyadlab-test
 SlurmctldHost=localhost(127.0.0.1)
@@ -59,31 +69,43 @@ def one_node():
         home = Path(scratch)
         home.chmod(0o755)
         (home / "slurm.conf").write_text(CONF.format(home=home, ports=[_free_port(), _free_port()]))
-        (home / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")  # stand-ins
+        (home / "gres.conf").write_text(
+            "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"
+        )  # stand-ins
         (home / "munge.key").write_bytes(os.urandom(64))
         (home / "munge.key").chmod(0o600)
         for folder in ("state", "spool", "bin"):
             (home / folder).mkdir()
         for name in CLIENTS:
             # Jobs don't inherit SLURM_CONF, so each command sets it itself.
-            script = f'#!/bin/sh\necho {name} "$@" >> {home}/bin/calls\nSLURM_CONF={home}/slurm.conf exec {shutil.which(name)} "$@"\n'
+            script = f'#!/bin/sh\necho {name} "$@" >> {home}/bin/calls\n'
+            script += f'SLURM_CONF={home}/slurm.conf exec {shutil.which(name)} "$@"\n'
             (home / "bin" / name).write_text(script)
             (home / "bin" / name).chmod(0o755)
 
         def daemon(*command):
             with (home / f"{command[0]}.log").open("w") as log:
                 environment = os.environ | {"SLURM_CONF": f"{home}/slurm.conf"}
-                process = daemons.enter_context(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
+                process = daemons.enter_context(
+                    subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+                )
             daemons.callback(process.terminate)
 
         def wait(ready):
             deadline = time.monotonic() + 60
             while not ready():
-                assert time.monotonic() < deadline, [log.read_text()[-2000:] for log in home.glob("*.log")]
+                assert time.monotonic() < deadline, [
+                    log.read_text()[-2000:] for log in home.glob("*.log")
+                ]
                 time.sleep(0.3)
 
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
-        daemon("munged", "--foreground", "--force", *(f"--{option}={home}/munge.{end}" for option, end in files.items()))
+        daemon(
+            "munged",
+            "--foreground",
+            "--force",
+            *(f"--{option}={home}/munge.{end}" for option, end in files.items()),
+        )
         wait((home / "munge.socket").exists)
         daemon("slurmctld", "-D")
         daemon("slurmd", "-D", "-N", "node")

@@ -26,8 +26,17 @@ from dyadlab.study.study import Study
 from dyadlab.workflow.plan import Plan
 from dyadlab.workflow.statistics import describe, provenance
 
-HOSTILE = ["</script><script>window.hacked = 1</script>", "=1+1", r"\input{x}", "<img src=x onerror=hacked=1>"]
-VARIANTS = {"no-penalty": 0.2, "swapped-labels": 1, "summary-table": -0.3}  # the share of the effect kept
+HOSTILE = [
+    "</script><script>window.hacked = 1</script>",
+    "=1+1",
+    r"\input{x}",
+    "<img src=x onerror=hacked=1>",
+]
+VARIANTS = {
+    "no-penalty": 0.2,
+    "swapped-labels": 1,
+    "summary-table": -0.3,
+}  # the share of the effect kept
 
 
 def _grid(**axes):
@@ -39,14 +48,25 @@ def _behaviour(study, rng):
     frames = []
     for seed, (variant, kept) in enumerate({"baseline": 1, **VARIANTS}.items()):
         rates = {
-            name[1:]: np.clip(0.22 + kept * strength[name.model] * (name.treatment == "silent") + rng.normal(0, 0.06), 0, 1)
+            name[1:]: np.clip(
+                0.22
+                + kept * strength[name.model] * (name.treatment == "silent")
+                + rng.normal(0, 0.06),
+                0,
+                1,
+            )
             for name in study.grid
             if name.variant == variant
         }
-        frames.append(markov_turns(rates, study.config.dyads, seed=seed).with_columns(variant=pl.lit(variant)))
+        frames.append(
+            markov_turns(rates, study.config.dyads, seed=seed).with_columns(variant=pl.lit(variant))
+        )
     first = (pl.col("dyad") == 0) & (pl.col("seat") == 0)
     hostile = pl.col("round").replace_strict(dict(enumerate(HOSTILE, 1)), default=None)
-    plain = pl.format("A synthetic message in round {}, about as long as the sentence that a model would write.", "round")
+    plain = pl.format(
+        "A synthetic message in round {}, about as long as the sentence that a model would write.",
+        "round",
+    )
     failed = pl.when(dyad=1, seat=0, context="social", game="harmony", treatment="talk")
     return pl.concat(frames).with_columns(
         message=pl.when(treatment="talk").then(pl.when(first).then(hostile).fill_null(plain)),
@@ -57,11 +77,32 @@ def _behaviour(study, rng):
 
 
 def _scores(plan, conditions, rng):
-    grid = _grid(condition=conditions, dyad=range(min(20, plan.config.dyads)), seat=(0, 1), round=range(1, 11))
-    sharpness = {model: dict(zip(conditions, rng.uniform(0.5, 2.5, len(conditions)))) for model in plan.config.models}
+    grid = _grid(
+        condition=conditions,
+        dyad=range(min(20, plan.config.dyads)),
+        seat=(0, 1),
+        round=range(1, 11),
+    )
+    sharpness = {
+        model: dict(zip(conditions, rng.uniform(0.5, 2.5, len(conditions))))
+        for model in plan.config.models
+    }
     return {
-        Site(*name[:4]): grid.with_columns(model=pl.lit(name.model), label_mass=0.9, censored=False, p_a_recorded=0.5, p_a_as_played=0.5)
-        .with_columns(p_a=1 / (1 + np.exp(rng.normal(-grid["condition"].replace_strict(sharpness[name.model]).to_numpy()))))
+        Site(*name[:4]): grid.with_columns(
+            model=pl.lit(name.model),
+            label_mass=0.9,
+            censored=False,
+            p_a_recorded=0.5,
+            p_a_as_played=0.5,
+        ).with_columns(
+            p_a=1
+            / (
+                1
+                + np.exp(
+                    rng.normal(-grid["condition"].replace_strict(sharpness[name.model]).to_numpy())
+                )
+            )
+        )
         for name in plan.replayed_cells
     }
 
@@ -73,24 +114,54 @@ def _activations(plan, rng):
         arms = [(0, "clean"), *product(plan.layers(run), ("learned", "mean", "random_1"))]
         for layer, arm in arms:
             bump = {"learned": 0.6, "mean": 0.2}.get(arm, 0.05) * np.exp(-(((layer - 22) / 3) ** 2))
-            rates = {(run.model, run.game, context, "talk"): 0.06 + bump for context in plan.config.contexts}
-            turns.append(markov_turns(rates, 10, seed=int(rng.integers(10**6))).with_columns(layer=layer, arm=pl.lit(arm), error=pl.lit(None, pl.String)))
-        grid = _grid(**names, context=plan.config.contexts, dyad=[0], seat=[0], round=[1], condition=["c"], layer=plan.layers(run), direction=["learned", "random"], strength=[-1.0, 1.0])
+            rates = {
+                (run.model, run.game, context, "talk"): 0.06 + bump
+                for context in plan.config.contexts
+            }
+            turns.append(
+                markov_turns(rates, 10, seed=int(rng.integers(10**6))).with_columns(
+                    layer=layer, arm=pl.lit(arm), error=pl.lit(None, pl.String)
+                )
+            )
+        grid = _grid(
+            **names,
+            context=plan.config.contexts,
+            dyad=[0],
+            seat=[0],
+            round=[1],
+            condition=["c"],
+            layer=plan.layers(run),
+            direction=["learned", "random"],
+            strength=[-1.0, 1.0],
+        )
         slope = (pl.col("direction") == "learned") * (pl.col("layer") - 16).clip(0) / 4
-        steering.append(grid.with_columns(margin=slope * pl.col("strength") + rng.normal(0, 0.3, len(grid))))
+        steering.append(
+            grid.with_columns(margin=slope * pl.col("strength") + rng.normal(0, 0.3, len(grid)))
+        )
     captured = pl.concat(steering).with_columns(gap_mean=0.01, gap_max=0.03)
     return analyze_activations(pl.concat(steering), pl.concat(turns), captured, 0.05)
 
 
 def write_report(folder, dyads=100, resamples=10_000):
-    variants = {name: Study.load().catalogue.variants[name] | {"contexts": "neutral"} for name in VARIANTS}
-    overrides = {"study": "synthetic", "synthetic": True, "dyads": dyads, "analysis": {"resamples": resamples}}
+    variants = {
+        name: Study.load().catalogue.variants[name] | {"contexts": "neutral"} for name in VARIANTS
+    }
+    overrides = {
+        "study": "synthetic",
+        "synthetic": True,
+        "dyads": dyads,
+        "analysis": {"resamples": resamples},
+    }
     overrides |= {"variants": list(VARIANTS), "define": {"variants": variants}}
     study, rng = Study.load([BUNDLED / "config/paper.yaml"], overrides), np.random.default_rng(0)
     plan, resampler, turns = Plan(study), Resampler(study.config.analysis), _behaviour(study, rng)
     conditions = list(study.conditions)
     scores = _scores(plan, conditions, rng), _scores(plan, list(map(str, CROSSINGS)), rng)
-    tables = analyze_behaviour(turns, resampler) | analyze_audit(turns, resampler) | _activations(plan, rng)
+    tables = (
+        analyze_behaviour(turns, resampler)
+        | analyze_audit(turns, resampler)
+        | _activations(plan, rng)
+    )
     tables |= analyze_replay(*scores, conditions, min(20, dyads), resampler)
     write_tables(folder, tables | {f"{stage}_provenance": provenance([]) for stage in STAGES})
     report = Report(folder)

@@ -77,7 +77,9 @@ def audit():
         "variants": ["swapped-labels", "neutral-labels", "narrow"],
         "define": {"variants": {"narrow": narrow}},
     }
-    study = make_study(games=["harmony", "snowdrift"], dyads=30, rounds=8, sampler={"temperature": 1}, **config)
+    study = make_study(
+        games=["harmony", "snowdrift"], dyads=30, rounds=8, sampler={"temperature": 1}, **config
+    )
     turns = play_study(study, StandIn(policy))
     return analyze_audit(turns, QUICK)["audit"], analyze_behaviour(turns, QUICK)["effects"]
 

@@ -27,7 +27,10 @@ from dyadlab.workflow.statistics import analyze_stage
 
 KEY = "sk-very-secret"
 TOP = [{"token": token, "logprob": math.log(p)} for token, p in {"A": 0.6, "B": 0.3}.items()]
-ANSWER = {"model": "x", "choices": [{"message": {"content": "B"}, "logprobs": {"content": [{"top_logprobs": TOP}]}}]}
+ANSWER = {
+    "model": "x",
+    "choices": [{"message": {"content": "B"}, "logprobs": {"content": [{"top_logprobs": TOP}]}}],
+}
 
 
 class Scripted(BaseHTTPRequestHandler):
@@ -35,7 +38,9 @@ class Scripted(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append((time.monotonic(), self.headers["Authorization"], body))
         self.server.on_request()
-        status, headers, answer = self.server.script.pop(0) if self.server.script else (200, {}, ANSWER)
+        status, headers, answer = (
+            self.server.script.pop(0) if self.server.script else (200, {}, ANSWER)
+        )
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
@@ -52,7 +57,12 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.seen, server.script, server.on_request = [], [], lambda: None
         url = f"http://127.0.0.1:{server.server_port}/v1"
-        server.entry = {"url": url, "served_as": "x", "key_env": "TEST_KEY", "server": "llama-server"}
+        server.entry = {
+            "url": url,
+            "served_as": "x",
+            "key_env": "TEST_KEY",
+            "server": "llama-server",
+        }
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -63,7 +73,16 @@ def engine_on(server, **sampler):
 
 
 def run_study(entry, **config):
-    plan = Plan(make_study(models="m", dyads=2, rounds=2, message_tokens=4, define={"models": {"m": entry}}, **config))
+    plan = Plan(
+        make_study(
+            models="m",
+            dyads=2,
+            rounds=2,
+            message_tokens=4,
+            define={"models": {"m": entry}},
+            **config,
+        )
+    )
     assert plan.stages == ["behaviour", "replay"]
     for stage in plan.stages:
         for job in stage_jobs(plan, stage):
@@ -95,7 +114,9 @@ def test_the_key_is_in_no_error_and_no_result(server, folder, monkeypatch):
     with pytest.raises(DyadlabError, match=r"HTTP 401.*bad key \[key\]"):
         engine_on(server).generate([ask("x")])
     run_study(server.entry)
-    assert not any(KEY.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert not any(
+        KEY.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    )
     monkeypatch.delenv("TEST_KEY")
     with pytest.raises(DyadlabError, match="environment variable TEST_KEY"):
         engine_on(server)
@@ -107,7 +128,9 @@ def test_a_setting_that_cannot_be_honoured_is_refused_or_recorded(server, folder
         check_sampler("m", Model(**hosted), Sampler(), forced=False)
     with pytest.raises(DyadlabError, match="under forced decoding"):
         check_sampler("m", Model(**server.entry), Sampler(repeat_penalty=1.1), forced=True)
-    warnings = Report(run_study(hosted | {"accept_server_sampler": True}).report)["behaviour_warnings"]
+    warnings = Report(run_study(hosted | {"accept_server_sampler": True}).report)[
+        "behaviour_warnings"
+    ]
     assert "could not be told top_k" in warnings.filter(kind="sampler")["warning"].item()
     assert not any("top_k" in body for *_, body in server.seen)
 
@@ -139,7 +162,9 @@ def test_a_real_llama_server_agrees_with_the_local_engine(folder):
     weights["token_embd.weight"][:, 0] = 3
     weights["output.weight"][[tokens.index(letter) for letter in "ABxyz"], 0] = 4
     path = write_model(folder / "tiny.gguf", weights=weights)
-    with serving("llama-server", path, ["--parallel", 4, "--ctx-size", 8192, "--threads", 1]) as url:
+    with serving(
+        "llama-server", path, ["--parallel", 4, "--ctx-size", 8192, "--threads", 1]
+    ) as url:
         entry = {"url": url, "served_as": "tiny", "server": "llama-server"}
         requests = [ask("Choose" + " you" * n, n) for n in range(6)]
         remote = HttpEngine("m", Model(**entry), Sampler()).score(requests)

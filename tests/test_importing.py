@@ -96,10 +96,19 @@ def test_both_players_in_a_row_with_their_own_names():
 
 
 def test_a_match_a_row_with_lists():
-    matches = [{"treatment": t, "action1": list(a), "action2": list(b)} for (t, _), (a, b) in GAMES.items()]
+    matches = [
+        {"treatment": t, "action1": list(a), "action2": list(b)} for (t, _), (a, b) in GAMES.items()
+    ]
     pl.DataFrame(matches).write_parquet("in.parquet")
-    as_text = ["treatment;action1;action2", *(";".join(map(str, match.values())) for match in matches)]
-    for turns in (load("\n".join(map(json.dumps, matches)), "in.jsonl"), load("\n".join(as_text)), load_turns("in.parquet")):
+    as_text = [
+        "treatment;action1;action2",
+        *(";".join(map(str, match.values())) for match in matches),
+    ]
+    for turns in (
+        load("\n".join(map(json.dumps, matches)), "in.jsonl"),
+        load("\n".join(as_text)),
+        load_turns("in.parquet"),
+    ):
         assert [played(turns)[key] for key in sorted(played(turns))] == list(GAMES.values())
 
 
@@ -113,9 +122,15 @@ def test_equal_ids_in_two_files_are_two_dyads():
     ("text", "message"),
     [
         (CLEAN + "5,0,1,C,1,talk,café", "in.csv, row 18: 'C' is a third action"),
-        ("Title\n\n" + CLEAN + "\n" + ROWS[1], "in.csv, row 21: round 2 of dyad 0, seat 0 is there twice"),
+        (
+            "Title\n\n" + CLEAN + "\n" + ROWS[1],
+            "in.csv, row 21: round 2 of dyad 0, seat 0 is there twice",
+        ),
         (CLEAN + "0,2,1,A,1,talk,café", "row 18: dyad 0 has a third player"),
-        (CLEAN.replace("action", "move"), "has no column 'action'. It has: dyad, seat, round, move"),
+        (
+            CLEAN.replace("action", "move"),
+            "has no column 'action'. It has: dyad, seat, round, move",
+        ),
         (CLEAN.replace("round", "period"), "has no column 'round'"),
         (CLEAN.replace("0,0,2,", "0,0,two,", 1), "row 3: the round 'two' is not a whole number"),
         (CLEAN.replace("1.5", '"1,500"', 1), "row 2: the payoff '1,500' is ambiguous"),
@@ -138,19 +153,34 @@ def test_input_over_the_limit_is_refused_unread(folder):
 
 
 def test_one_seat_and_one_arm_give_descriptive_results(folder):
-    (folder / "in.csv").write_text("dyad,round,action\nx,1,A\nx,2,B\nx,4,A\nx,5,A\ny,1,B\ny,2,\ny,3,A\ny,4,B\n")
+    (folder / "in.csv").write_text(
+        "dyad,round,action\nx,1,A\nx,2,B\nx,4,A\nx,5,A\ny,1,B\ny,2,\ny,3,A\ny,4,B\n"
+    )
     output = call("dyadlab", "analyze", "in.csv", "--out", "out", cwd=folder)
     assert "Switching over all 2 dyads (baseline, observed): 0.750000" in output
     assert "descriptive" in (folder / "out/index.html").read_text()
     assert len(list(folder.glob("out/figures/*.png"))) == 4
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the public trajectories are not beside this checkout")
+@pytest.mark.skipif(
+    not SHARED.exists(), reason="the public trajectories are not beside this checkout"
+)
 @pytest.mark.parametrize(
     ("file", "expected"),
     [
         ("akata/experiment_pd.csv", {"dyads": "64", "all": 0.079861}),
-        ("fairgame/all_results_en.csv", {"dyads": "1,680", "all": 0.183532, "prisoner-dilemma": 0.231404, "snow-drift": 0.184954, "stag-hunt": 0.112731, "harmony-game": 0.018287, "battle-sexes": 0.274537}),
+        (
+            "fairgame/all_results_en.csv",
+            {
+                "dyads": "1,680",
+                "all": 0.183532,
+                "prisoner-dilemma": 0.231404,
+                "snow-drift": 0.184954,
+                "stag-hunt": 0.112731,
+                "harmony-game": 0.018287,
+                "battle-sexes": 0.274537,
+            },
+        ),
     ],
 )
 def test_the_documented_commands_give_the_reference_rates(folder, file, expected):

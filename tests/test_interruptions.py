@@ -81,7 +81,10 @@ def test_after_a_killed_controller_one_message_says_what_to_type(unbroken, tmp_p
 def test_two_studies_started_at_once_play_a_shared_cell_once(unbroken, tmp_path):
     folder = without(CELL, unbroken, tmp_path)
     twin = CELL.replace("/s/", "/twin/")
-    runs = [start("snakemake", CELL, cwd=folder), start("snakemake", twin, "--config", "study=twin", cwd=folder)]
+    runs = [
+        start("snakemake", CELL, cwd=folder),
+        start("snakemake", twin, "--config", "study=twin", cwd=folder),
+    ]
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
     assert len(blocks(folder)) == 8

@@ -82,7 +82,10 @@ def test_a_tag_is_found_in_ollamas_store(folder, tiny, monkeypatch):
     manifest = folder / "manifests/registry.ollama.ai/library/gemma2/9b"
     manifest.parent.mkdir(parents=True)
     kinds = {"template": "sha256:aa", "model": "sha256:bb"}
-    layers = [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": d} for kind, d in kinds.items()]
+    layers = [
+        {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": d}
+        for kind, d in kinds.items()
+    ]
     manifest.write_text(json.dumps({"layers": layers}))
     (folder / "blobs").mkdir()
     shutil.copy(tiny["gemma"], folder / "blobs/sha256-bb")
@@ -96,8 +99,15 @@ def test_a_safetensors_folder_is_converted_and_quantized(folder):
     from huggingface_hub import snapshot_download
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    tokenizer = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["tokenizer*.json"])
-    shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1}
+    tokenizer = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["tokenizer*.json"]
+    )
+    shape = {
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
     torch.manual_seed(0)
     network = LlamaForCausalLM(LlamaConfig(vocab_size=49152, tie_word_embeddings=True, **shape))
     network.save_pretrained(folder / "mine")
@@ -112,7 +122,10 @@ def test_a_safetensors_folder_is_converted_and_quantized(folder):
     assert logits(dequantized(files)) == pytest.approx(logits(files.weights), abs=0.01)
 
 
-@pytest.mark.parametrize(("kept", "message"), [(-100, "is truncated: it has"), (500, "is not a GGUF, or is truncated"), (0, "is not a GGUF")])
+@pytest.mark.parametrize(
+    ("kept", "message"),
+    [(-100, "is truncated: it has"), (500, "is not a GGUF, or is truncated"), (0, "is not a GGUF")],
+)
 def test_a_truncated_file_is_refused(folder, tiny, kept, message):
     (folder / "cut.gguf").write_bytes(tiny["qwen"].read_bytes()[:kept])
     with pytest.raises(DyadlabError, match=message):

@@ -55,9 +55,13 @@ def test_every_key_is_documented_with_its_default():
         row = re.search(rf"(?m)^\| `{key}` \|([^|]*)\|", manual)
         assert row, key
         if isinstance(default, str | int | float):
-            assert row[1].strip(" `") == (str(default).lower() if isinstance(default, bool | str) else f"{default:g}"), key
+            assert row[1].strip(" `") == (
+                str(default).lower() if isinstance(default, bool | str) else f"{default:g}"
+            ), key
     for kind in ("Model", "Game", "Context", "Treatment", "Strategy", "Condition", "MessagePair"):
-        assert [key for key, _ in keys(getattr(definitions, kind)) if f"`{key}`" not in manual] == []
+        assert [
+            key for key, _ in keys(getattr(definitions, kind)) if f"`{key}`" not in manual
+        ] == []
 
 
 def test_the_docs_name_every_figure_and_their_links_lead_somewhere():

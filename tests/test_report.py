@@ -37,7 +37,9 @@ def page(report):
         page = browser.new_context(viewport={"width": 375, "height": 700}, offline=True).new_page()
         page.problems = []
         page.on("pageerror", lambda error: page.problems.append(error))
-        page.on("request", lambda r: r.url.startswith(("data:", "file:")) or page.problems.append(r.url))
+        page.on(
+            "request", lambda r: r.url.startswith(("data:", "file:")) or page.problems.append(r.url)
+        )
         page.goto((report.folder / "index.html").as_uri())
         yield page
         browser.close()
@@ -46,7 +48,9 @@ def page(report):
 def test_the_page_is_whole_small_and_fits_a_phone(page, report):
     assert page.problems == []
     assert (report.folder / "index.html").stat().st_size < 20e6
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(FIGURES)
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(
+        FIGURES
+    )
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert "Synthetic data" in page.inner_text("header")
     overall = report["effects"].filter(variant="baseline", model="all", game="all", context="all")
@@ -67,7 +71,9 @@ def test_a_cell_opens_its_dyads_and_messages_stay_text(page):
 def test_tables_sort_by_value(page):
     page.click("#table-effects summary")
     page.locator("#table-effects th").get_by_text("effect", exact=True).click()
-    values = [float(text) for text in page.locator("#table-effects td:nth-child(8)").all_inner_texts()]
+    values = [
+        float(text) for text in page.locator("#table-effects td:nth-child(8)").all_inner_texts()
+    ]
     assert values == sorted(values)
     assert values[0] < 0 < values[-1]
 
@@ -104,7 +110,13 @@ def test_the_latex_tables_compile(report, tmp_path):
     tables = "".join(path.read_text() for path in report.folder.glob("tables/*.tex"))
     preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
-    run = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True, input="")
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "t.tex"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        input="",
+    )
     assert run.returncode == 0, run.stdout[-1500:]
 
 
@@ -113,8 +125,14 @@ def test_the_scorecard_finds_our_side_of_every_figure(report):
     assert [finding for finding, row in card.items() if row["ours"] is None] == []
     assert (card["Comparisons"]["ours"], card["Dyads played"]["ours"]) == (96, 192 * 22)
     qwen = card["Qwen: effect of talk"]
-    ours = report["effects"].filter(variant="baseline", model="qwen2.5-7b", game="all").row(0, named=True)
-    assert (qwen["ours"], qwen["ours_low"]) == pytest.approx((100 * ours["effect"], 100 * ours["ci_low"]))
+    ours = (
+        report["effects"]
+        .filter(variant="baseline", model="qwen2.5-7b", game="all")
+        .row(0, named=True)
+    )
+    assert (qwen["ours"], qwen["ours_low"]) == pytest.approx(
+        (100 * ours["effect"], 100 * ours["ci_low"])
+    )
     assert (qwen["agrees_in_sign"], qwen["agrees_in_size"]) == (True, False)  # planted: under 78
     assert card["Qwen: ablation at layer 22"]["agrees_in_size"]  # planted: 55 to 60
     assert card["Qwen: layer at which ablation does most"]["ours"] == 22

@@ -16,7 +16,9 @@ TALK = "results/s/cells/baseline/tiny/harmony/neutral/talk.parquet"
 
 def snakemake(folder, *arguments):
     """With the folder's own copy of the code, so that a test can edit it."""
-    return jobs_in(call("snakemake", *arguments, cwd=folder, env={"PYTHONPATH": str(folder / "src")}))
+    return jobs_in(
+        call("snakemake", *arguments, cwd=folder, env={"PYTHONPATH": str(folder / "src")})
+    )
 
 
 def model_jobs(folder, *arguments):
@@ -65,7 +67,10 @@ def test_statistical_settings_rerun_statistics_and_figures(study, change):
         ({"games": ["harmony", "snowdrift", "stag_hunt"]}, {"simulate": 2, "rescore": 2}),
         ({"contexts": ["neutral", "team"]}, {"simulate": 4, "rescore": 4}),
         ({"variants": ["no-penalty"]}, {"simulate": 4}),
-        ({"models": ["tiny", "smollm2-135m"]}, {"simulate": 4, "rescore": 4, "fetch_model": 1, "prepare_model": 1}),
+        (
+            {"models": ["tiny", "smollm2-135m"]},
+            {"simulate": 4, "rescore": 4, "fetch_model": 1, "prepare_model": 1},
+        ),
     ],
 )
 def test_an_addition_runs_only_its_own_cells(study, change, expected):
@@ -114,6 +119,9 @@ def test_copied_results_rebuild_figures_without_weights_or_history(study, finish
     (study / "tiny.gguf").unlink()
     shutil.copytree(finished / "results", study / "results", copy_function=shutil.copy)
     assert model_jobs(study, "-n", "--config", "seed=1")["simulate"] == 4
-    assert model_jobs(study, "-n", "figures", "--config", "stages=[behaviour,replay,activations]") == {}
+    assert (
+        model_jobs(study, "-n", "figures", "--config", "stages=[behaviour,replay,activations]")
+        == {}
+    )
     assert model_jobs(study) == {}
     assert numbers_in(study / "reports/s") == numbers_in(finished / "reports/s")

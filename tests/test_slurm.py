@@ -11,7 +11,10 @@ import psutil
 import pytest
 from running import TINY, call, configure, numbers_in
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(cluster.obstacle()), reason=str(cluster.obstacle()))]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(cluster.obstacle()), reason=str(cluster.obstacle())),
+]
 CONFIG = TINY | {"dyads": 12, "replay": {"dyads": 3}}
 
 
@@ -20,7 +23,9 @@ def kill_one_job(folder, killed, over):
     while not killed and not over.is_set():
         if any(folder.glob("results/store/*/*.parquet")):
             for process in psutil.process_iter(["cmdline", "cwd"]):
-                if process.info["cwd"] == str(folder) and {"dyadlab", "make"} <= set(process.info["cmdline"] or ()):
+                if process.info["cwd"] == str(folder) and {"dyadlab", "make"} <= set(
+                    process.info["cmdline"] or ()
+                ):
                     process.kill()
                     killed.append(process.pid)
                     break
@@ -37,22 +42,41 @@ def test_a_study_on_slurm_survives_a_kill_and_equals_a_local_run(tmp_path, tiny)
     killed, over = [], threading.Event()
     with cluster.one_node() as commands:
         threading.Thread(target=kill_one_job, args=(remote, killed, over), daemon=True).start()
-        quick = ["--slurm-init-seconds-before-status-checks", 2, "--seconds-between-status-checks", 2]
+        quick = [
+            "--slurm-init-seconds-before-status-checks",
+            2,
+            "--seconds-between-status-checks",
+            2,
+        ]
         path = {"PATH": f"{commands}:{os.environ['PATH']}"}
         try:
             call("snakemake", "--profile", "workflow/profiles/slurm", *quick, cwd=remote, env=path)
         finally:
             over.set()
-        submitted = [line for line in (commands / "calls").read_text().splitlines() if line.startswith("sbatch") and "rule_" in line]
+        submitted = [
+            line
+            for line in (commands / "calls").read_text().splitlines()
+            if line.startswith("sbatch") and "rule_" in line
+        ]
     assert killed
     assert numbers_in(remote / "reports/s") == numbers_in(local / "reports/s")
 
     def rules(lines):
-        return {re.search(r"--comment \S*?rule_([a-z_]+?)(?:_wildcards|\W)", line)[1] for line in lines}
+        return {
+            re.search(r"--comment \S*?rule_([a-z_]+?)(?:_wildcards|\W)", line)[1] for line in lines
+        }
 
     on_gpu = {"simulate", "rescore", "capture", "steer", "play_clean", "ablate"}
     assert rules(line for line in submitted if "--gpus" in line.partition("--wrap")[0]) == on_gpu
-    assert rules(submitted) - on_gpu == {"prepare_model", "directions", "analyze_behaviour", "analyze_replay", "analyze_activations"}
-    memory = sorted(int(re.search(r"--mem[ =](\d+)", line)[1]) for line in submitted if "rule_simulate" in line)
+    assert rules(submitted) - on_gpu == {
+        "prepare_model",
+        "directions",
+        "analyze_behaviour",
+        "analyze_replay",
+        "analyze_activations",
+    }
+    memory = sorted(
+        int(re.search(r"--mem[ =](\d+)", line)[1]) for line in submitted if "rule_simulate" in line
+    )
     assert len(memory) == 3
     assert memory[2] > 1.4 * memory[0]

@@ -19,7 +19,9 @@ def test_a_study_runs_from_the_installed_wheel(tmp_path, tiny):
     subprocess.run(install, check=True, capture_output=True)
     # Borrowing the dependencies spares gigabytes. A path added this way brings no editable install.
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
-    where = call(programs / "python", "-c", "from dyadlab.files import BUNDLED; print(BUNDLED)", cwd=tmp_path)
+    where = call(
+        programs / "python", "-c", "from dyadlab.files import BUNDLED; print(BUNDLED)", cwd=tmp_path
+    )
     assert where.startswith(str(packages))
 
     study = tmp_path / "study"
@@ -29,4 +31,6 @@ def test_a_study_runs_from_the_installed_wheel(tmp_path, tiny):
     assert "The study 's' is valid" in call(programs / "dyadlab", "check", cwd=study)
     call(programs / "python", "-m", "snakemake", cwd=study)
     assert "Removing the direction in Tiny" in (study / "reports/s/index.html").read_text()
-    assert "exists, and nothing was written" in call(programs / "dyadlab", "init", study, cwd=tmp_path, fails=True)
+    assert "exists, and nothing was written" in call(
+        programs / "dyadlab", "init", study, cwd=tmp_path, fails=True
+    )

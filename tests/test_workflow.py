@@ -78,7 +78,10 @@ def test_at_32_bits_both_engines_agree_with_a_fresh_evaluation(study, tmp_path):
 
 
 def test_the_api_and_analyze_give_the_workflows_numbers(study):
-    keys, numbers = ["variant", "model", "game", "context"], ["effect", "ci_low", "ci_high", "p", "q"]
+    keys, numbers = (
+        ["variant", "model", "game", "context"],
+        ["effect", "ci_low", "ci_high", "p", "q"],
+    )
     tabled = pl.read_csv(study / "reports/demo/tables/effects.csv").sort(keys).select(numbers)
     computed = dyadlab.compute_effects(dyadlab.load_turns(study / "results/demo")).sort(keys)
     assert computed.select(numbers).to_numpy() == pytest.approx(tabled.to_numpy(), abs=1e-11)
@@ -88,7 +91,9 @@ def test_the_api_and_analyze_give_the_workflows_numbers(study):
 def test_prompt_prints_the_played_tokens_and_show_the_dialogue(study):
     turn = read_result(study / TALK)[0].filter(dyad=1, seat=1, round=2).row(0, named=True)
     raw = call("dyadlab", "prompt", "--dyad", 1, "--seat", 1, "--raw", cwd=study)
-    assert raw.endswith(f'says: "{turn["message_seen"]}"\nChoose A or B.<|im_end|>\n<|im_start|>assistant\n')
+    assert raw.endswith(
+        f'says: "{turn["message_seen"]}"\nChoose A or B.<|im_end|>\n<|im_start|>assistant\n'
+    )
     assert f'Agent 2: "{turn["message"]}"' in call("dyadlab", "show", "--dyad", 1, cwd=study)
 
 
@@ -96,7 +101,9 @@ def test_the_quick_commands_of_the_docs_run(study):
     """Those in blocks marked `sh quick`, and all Python."""
     pages = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     blocks = "".join(re.findall(r"(?s)```sh quick\n(.*?)```", pages))
-    commands = [shlex.split(line, comments=True) for line in blocks.replace("\\\n", "").splitlines()]
+    commands = [
+        shlex.split(line, comments=True) for line in blocks.replace("\\\n", "").splitlines()
+    ]
     assert len(commands) >= 6
     for command in commands:
         call(*command, cwd=study)
@@ -114,7 +121,14 @@ def test_the_paper_plans_192_cells_without_a_network(tmp_path):
         trap.setblocking(False)
         address = f"http://127.0.0.1:{trap.getsockname()[1]}"
         proxies = dict.fromkeys(["HF_ENDPOINT", "https_proxy", "http_proxy"], address)
-        arguments = ["--directory", tmp_path, "--configfile", ROOT / "config/paper.yaml", "-n", "behaviour"]
+        arguments = [
+            "--directory",
+            tmp_path,
+            "--configfile",
+            ROOT / "config/paper.yaml",
+            "-n",
+            "behaviour",
+        ]
         assert jobs_in(call("snakemake", *arguments, cwd=ROOT, env=proxies))["simulate"] == 192
         with pytest.raises(BlockingIOError):
             trap.accept()
@@ -123,7 +137,10 @@ def test_the_paper_plans_192_cells_without_a_network(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--config", "games=[harmoney]"], "--config: games: unknown game 'harmoney'. Did you mean 'harmony'?"),
+        (
+            ["--config", "games=[harmoney]"],
+            "--config: games: unknown game 'harmoney'. Did you mean 'harmony'?",
+        ),
         (["replay", "--config", "treatments=[silent]"], "`replay` works on `talk` dyads"),
     ],
 )
@@ -134,7 +151,15 @@ def test_a_mistake_stops_snakemake_with_a_short_message(tmp_path, arguments, mes
 
 
 def test_a_study_without_talk_skips_replay(tmp_path):
-    arguments = ["--directory", tmp_path, "-n", "--config", "treatments=[silent]", "dyads=8", "games=[harmony]"]
+    arguments = [
+        "--directory",
+        tmp_path,
+        "-n",
+        "--config",
+        "treatments=[silent]",
+        "dyads=8",
+        "games=[harmony]",
+    ]
     jobs = jobs_in(call("snakemake", *arguments, cwd=ROOT))
     assert jobs["simulate"] == 4
     assert not {"rescore", "capture"} & jobs.keys()

@@ -27,6 +27,8 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     from dyadlab.workflow.plan import Plan
 
     plan = Plan(load_study(configfile, config))
+    for path in configfile or []:
+        preflight.check_readable(path)
     preflight.validate(plan)
     print(
         f"The study '{plan.study.name}' is valid: {len(plan.study.grid)} cells; stages: "

@@ -149,12 +149,18 @@ def _audit(report: Report) -> Iterator[str]:
         claim = {"survives": "survives", "reversed": "is reversed"}.get(
             row["conclusion"], "is inconclusive"
         )
-        weak = row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]
+        if row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]:
+            # With no baseline effect, there is none to survive or to be reversed.
+            appears = row["variant_effect_low"] > 0 or row["variant_effect_high"] < 0
+            claim = (
+                "appears under this variant but not in the baseline"
+                if appears
+                else "is clear neither here nor in the baseline"
+            )
         differs = "differ" if row["verdict"] in _PASSED else "are not shown to differ"
         yield (
-            f"{report.title(row['variant'])}: for {report.title(row['model'])}, the effect of "
+            f"{report.title(row['variant'])}: for {report.title(row['model'])}, an effect of "
             f"{report.title(row['treatment']).lower()} {claim}. It is "
             f"{with_interval(row, 'variant_effect')} points against the baseline's "
-            f"{with_interval(row, 'baseline_effect')}{', whose own interval holds zero' * weak}. "
-            f"The two {differs}: {with_interval(row)}."
+            f"{with_interval(row, 'baseline_effect')}. The two {differs}: {with_interval(row)}."
         )

@@ -67,6 +67,14 @@ def panels(
     return figure, list(axes.flat[:count])
 
 
+def label_x(figure: Figure, text: str) -> None:
+    """Once for all panels. Under the whole figure, a lone panel's label would be off centre."""
+    if len(figure.axes) == 1:
+        figure.axes[0].set_xlabel(text)
+    else:
+        figure.supxlabel(text, size="medium")
+
+
 def nothing(reason: str) -> Figure:
     figure = Figure((5, 1.2))
     figure.text(0.5, 0.5, textwrap.fill(reason, 70), ha="center", va="center")
@@ -127,7 +135,7 @@ def forest(
 
 
 def zero_line(axes: Axes, across: bool = False) -> None:
-    (axes.axvline if across else axes.axhline)(0, color="0.55", lw=0.8, zorder=0)
+    (axes.axvline if across else axes.axhline)(0, color="0.55", lw=0.8, zorder=1)
 
 
 def legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], columns: int = 4) -> None:

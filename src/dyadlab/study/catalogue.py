@@ -38,6 +38,10 @@ class Catalogue(Frozen):
         entries = self.models | self.games | self.contexts | self.treatments | self.conditions
         titles = {name: entry.title for name, entry in entries.items()}
         titles |= {name: variant.get("title") for name, variant in self.variants.items()}
+        titles |= {
+            "content": "Content: real against dummy text",
+            "framing": "Framing: plain against partner's",
+        }
         return {name: str(title) for name, title in titles.items() if title}
 
 

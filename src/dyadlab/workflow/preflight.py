@@ -3,9 +3,14 @@
 import shutil
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
+
+from snakemake.common.configfile import load_configfile
+from snakemake_interface_common.exceptions import WorkflowError
 
 from dyadlab.engines.chat import ChatFormat
 from dyadlab.engines.llama_library import LlamaModel, choose_gpu
+from dyadlab.errors import DyadlabError
 from dyadlab.workflow.checks import check_play, check_stage
 from dyadlab.workflow.costs import weights_mb
 from dyadlab.workflow.jobs import Job, stage_jobs
@@ -17,6 +22,17 @@ _BYTES_PER_CAPTURE = 4 * 2 * 4 * 15_000  # conditions, copies, float32, and laye
 
 def _jobs(plan: Plan) -> list[Job]:
     return [job for stage in plan.stages for job in stage_jobs(plan, stage)]
+
+
+def check_readable(configfile: Path) -> None:
+    """Snakemake reads a named config before we do, and is stricter about how it was saved."""
+    try:
+        load_configfile(configfile)
+    except (WorkflowError, UnicodeError):
+        raise DyadlabError(
+            f"Snakemake can't open {configfile} with --configfile. Save it as UTF-8, indented "
+            "with spaces, or as config/config.yaml, which may be saved in any way."
+        ) from None
 
 
 def validate(plan: Plan) -> None:

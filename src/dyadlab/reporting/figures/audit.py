@@ -14,21 +14,25 @@ def draw(report: Report) -> Figure:
     table = report["audit"].filter(pl.col("model") != "all", game="all").drop_nulls("effect")
     if table.is_empty():
         return marks.nothing("No variant shares a cell with the baseline.")
+    table = table.with_columns(
+        weak=(pl.col("baseline_effect_low") <= 0) & (pl.col("baseline_effect_high") >= 0)
+    )
     runs, variants = marks.distinct(table, "treatment", "model"), marks.distinct(table, "variant")
-    figure, panels = marks.panels(len(runs), 3.1, 0.7 + 0.36 * len(variants), 1.4, most=2)
+    figure, panels = marks.panels(len(runs), 3.1, 0.7 + 0.45 * len(variants), 1.4, most=2)
     for axes, (treatment, model) in zip(panels, runs):
         rows = table.filter(treatment=treatment, model=model)
         places = [variants.index(variant) for variant in rows["variant"]]
         for index, (column, (_, style)) in enumerate(_SIDES.items()):
             dodged = [place + marks.dodge(index, 2) for place in places]
             marks.points(axes, rows, dodged, marks.interval(column), style, across=True)
-        for place, conclusion in zip(places, rows["conclusion"]):
-            weight = "normal" if conclusion == "inconclusive" else "bold"
+        for place, conclusion, weak in zip(places, rows["conclusion"], rows["weak"]):
+            weight = "normal" if conclusion == "inconclusive" or weak else "bold"
+            text = conclusion + "\n(no clear\nbaseline effect)" * weak
             where = axes.get_yaxis_transform()
-            axes.text(1.02, place, conclusion, transform=where, va="center", size=8, weight=weight)
+            axes.text(1.02, place, text, transform=where, va="center", size=7, weight=weight)
         marks.label_rows(axes, list(map(report.title, variants)))
         marks.zero_line(axes, across=True)
         axes.set_title(marks.name_of(report, "baseline", model, treatment))
-    figure.supxlabel(f"Silent − treated switching ({marks.POINTS})", size="medium")
+    marks.label_x(figure, f"Silent − treated switching ({marks.POINTS})")
     marks.legend(figure, dict(_SIDES.values()))
     return figure

@@ -29,7 +29,7 @@ def draw(report: Report) -> Figure:
         name = marks.name_of(report, row["variant"], row["model"], width=24)
         axes.set_title(f"{name}\nInteraction\n{with_interval(row)}", size="medium")
     panels[0].set_ylim(bottom=0)
-    figure.supxlabel("The partner's last action", size="medium")
+    marks.label_x(figure, "The partner's last action")
     figure.supylabel("Expected switching (%)", size="medium")
     marks.legend(figure, marks.series(_MESSAGES.values()))
     return figure

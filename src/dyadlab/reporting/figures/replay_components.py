@@ -22,6 +22,6 @@ def draw(report: Report) -> Figure:
         marks.label_rows(axes, list(map(report.title, conditions)))
         marks.zero_line(axes, across=True)
         axes.set_title(marks.name_of(report, variant, model, width=20))
-    figure.supxlabel(f"Reduction in expected switching ({marks.POINTS})", size="medium")
+    marks.label_x(figure, f"Reduction in expected switching ({marks.POINTS})")
     marks.legend(figure, marks.series(map(report.title, _PARTS)))
     return figure

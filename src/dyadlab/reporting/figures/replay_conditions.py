@@ -21,6 +21,6 @@ def draw(report: Report) -> Figure:
         if matched := [c for c in conditions if c in ("content", "framing")]:
             axes.axhline(conditions.index(matched[0]) - 0.5, color="0.8", lw=0.8, ls=":")
         axes.set_title(marks.name_of(report, variant, model, width=20))
-    figure.supxlabel(f"Reduction in expected switching ({marks.POINTS})", size="medium")
+    marks.label_x(figure, f"Reduction in expected switching ({marks.POINTS})")
     marks.legend(figure, marks.FILLED)
     return figure

@@ -18,6 +18,6 @@ def draw(report: Report) -> Figure:
         marks.forest(axes, report, table.filter(game=game), "model", models, treatments)
         axes.set(title=marks.name_of(report, "baseline", game, width=22), xlim=(-3, 103))
         axes.set_xticks([0, 25, 50, 75, 100])
-    figure.supxlabel("Switching (% of transitions)", size="medium")
+    marks.label_x(figure, "Switching (% of transitions)")
     marks.legend(figure, marks.series(map(report.title, treatments)))
     return figure
