@@ -136,6 +136,20 @@ def test_equal_ids_in_two_files_are_two_dyads():
         (CLEAN.replace("1.5", '"1,500"', 1), "row 2: the payoff '1,500' is ambiguous"),
         (CLEAN.replace("1.5", "1,5", 1), "row 2: more fields than the header"),
         (CLEAN.replace("silent", "control"), "--treatment silent=NAME"),
+        (
+            CLEAN.replace("1.5", '"1,5"', 1).replace("2.5", "2.500", 1),
+            "row 3: the payoff '2.500' is ambiguous",
+        ),
+        (
+            CLEAN.replace("café\n0,0,2", '"café\n0,0,2', 1).replace(
+                "café\n0,1,1", 'café"\n0,1,1', 1
+            ),
+            "row 2: a quotation mark",
+        ),
+        (
+            "dyad;action1;action2\n" + "m;[A, B];[A, A]\n" * 2,
+            "row 3: round 1 of dyad m, seat 0 is there twice",
+        ),
         (HEADER, "no rows"),
         ("", "is empty"),
     ],
@@ -143,6 +157,16 @@ def test_equal_ids_in_two_files_are_two_dyads():
 def test_what_cannot_be_read_is_refused_with_its_row(text, message):
     with pytest.raises(DyadlabError, match=re.escape(message)):
         load(text)
+
+
+def test_na_is_a_gap_and_an_error_stays_though_its_action_is_blank():
+    turns = load("dyad,round,action,error\n0,1,C,\n0,2,NA,\n0,3,C,false\n1,1,C,\n1,2,,unreadable\n")
+    assert turns.select("round", "action", "error").rows() == [
+        (1, "A", None),
+        (3, "A", None),
+        (1, "A", None),
+        (2, "B", "unreadable"),
+    ]
 
 
 def test_input_over_the_limit_is_refused_unread(folder):

@@ -120,6 +120,9 @@ def test_a_safetensors_folder_is_converted_and_quantized(folder):
     expected = [row[engine.format.label_token(label)].item() for label in "AB"]
     assert logits(files.weights) == pytest.approx(expected, abs=0.05)
     assert logits(dequantized(files)) == pytest.approx(logits(files.weights), abs=0.01)
+    LlamaForCausalLM(network.config).save_pretrained(folder / "mine")
+    with pytest.raises(DyadlabError, match="has changed since it was converted"):
+        files.fingerprint()
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,14 @@ def test_replay_works_on_a_variant(variant):
     ].item() == pytest.approx(0.32)
 
 
+def test_a_dummy_text_edited_after_play_is_the_one_replayed():
+    run(StandIn())
+    engine = StandIn(lambda request: 1 if "Zebras." in text_of(request) else 0.5)
+    table = run(engine, define={"fillers": ["Zebras."]})[1]["message_replay"]
+    assert not any(request.place.phase == "message" for request in engine.requests)
+    assert table.filter(condition="dummy_plain")["effect"].item() == pytest.approx(0.5)
+
+
 def test_short_and_missing_strata_are_reported():
     def answer(request):
         return "?" if "snowdrift" in request.place.stream or request.place.dyad in (0, 2) else "A"

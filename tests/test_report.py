@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_study import HOSTILE, write_report
 
-from dyadlab.analysis.scorecard import scorecard
+from dyadlab.analysis.scorecard import differences, scorecard
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.reporting.catalogue import FIGURES
 from dyadlab.reporting.latex import escape
@@ -136,6 +136,16 @@ def test_the_scorecard_finds_our_side_of_every_figure(report):
     assert (qwen["agrees_in_sign"], qwen["agrees_in_size"]) == (True, False)  # planted: under 78
     assert card["Qwen: ablation at layer 22"]["agrees_in_size"]  # planted: 55 to 60
     assert card["Qwen: layer at which ablation does most"]["ours"] == 22
+
+
+def test_departures_from_the_papers_design_are_listed(report):
+    about = report.about | {"config": report.about["config"] | {"opponent": "tit_for_tat"}}
+    about["payoffs"] = about["payoffs"] | {"harmony": about["payoffs"]["snowdrift"]}
+    assert differences(Report(report.folder, **about)) == [
+        "dyads",
+        "opponent",
+        "the payoffs of harmony",
+    ]
 
 
 def test_other_models_claim_no_replication(report):

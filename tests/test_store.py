@@ -7,6 +7,7 @@ import shutil
 import pytest
 from helpers import StandIn, StandInRunner, make_study
 
+from dyadlab import load_turns
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Store
 from dyadlab.workflow.jobs import stage_jobs
@@ -74,10 +75,17 @@ def test_a_block_from_other_settings_is_never_used():
 def test_two_sets_of_weights_are_never_pooled():
     run()
     with pytest.raises(DyadlabError, match="two are never mixed"):
-        run("other", dyads=8)
+        run("other", study="another")
     run("other", treatments="silent")
     with pytest.raises(DyadlabError, match="two are never mixed"):
         analyze_stage(Plan(make_study(dyads=6)), "behaviour")
+
+
+def test_cells_left_from_other_prompts_are_not_pooled():
+    run(games="harmony")
+    run(games="snowdrift", define={"prompts": {"ask_action": "{first} or {second}?"}})
+    with pytest.raises(DyadlabError, match="differ in the phrase 'ask_action'"):
+        load_turns("results/demo")
 
 
 def test_a_full_disk_is_named_and_keeps_what_was_finished(monkeypatch):

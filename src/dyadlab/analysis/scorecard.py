@@ -9,28 +9,30 @@ import polars as pl
 from dyadlab.analysis.contrasts import Row
 from dyadlab.analysis.tables import Report, table_names
 from dyadlab.files import BUNDLED
+from dyadlab.study.config import Config, Settings
+from dyadlab.study.definitions import Game
 from dyadlab.study.sources import read_yaml
 
 _SCALES = {"points": 100, "%": 100}
-_DESIGN = ("games", "contexts", "dyads", "rounds", "decoding", "parsing", "sampler")
 _BOUNDS = dict.fromkeys(["effect", "value"], ("ci_low", "ci_high"))
 
 
 def _paper() -> dict[str, Any]:
-    config: dict[str, Any] = read_yaml(BUNDLED / "config/paper.yaml")
-    return config
+    return Config(**read_yaml(BUNDLED / "config/paper.yaml")).model_dump(mode="json")
 
 
 def differences(report: Report) -> list[str]:
-    """The parts of the design in which this study departs from the paper's."""
-    paper, config = _paper(), report.about.get("config")
-
-    def same(theirs: Any, ours: Any) -> bool:
-        if isinstance(theirs, dict):
-            return bool(theirs.items() <= ours.items())
-        return bool(sorted(theirs) == sorted(ours) if isinstance(theirs, list) else theirs == ours)
-
-    return [key for key in _DESIGN if config and not same(paper[key], config[key])]
+    """The parts of the design in which this study departs from `config/paper.yaml`."""
+    if "config" not in report.about:
+        return []
+    paper, ours = _paper(), report.about["config"]
+    found = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
+    found += [key for key in Settings.model_fields if paper[key] != ours[key]]
+    shipped = read_yaml(BUNDLED / "resources/games.yaml")
+    for game, payoffs in report.about["payoffs"].items():
+        if game in shipped and Game(**shipped[game]).payoffs != Game(payoffs=payoffs).payoffs:
+            found.append(f"the payoffs of {game}")
+    return found
 
 
 def scorecard(report: Report, stages: Sequence[str]) -> pl.DataFrame:

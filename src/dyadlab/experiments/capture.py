@@ -28,6 +28,7 @@ from dyadlab.experiments.store import Store
 from dyadlab.files import seed_of
 from dyadlab.models.locations import ModelFiles
 from dyadlab.results import SITE, Metadata
+from dyadlab.study.cell import Cell
 from dyadlab.study.definitions import MessagePair
 
 Pairs = Mapping[str, Sequence[MessagePair]]  # by context
@@ -45,12 +46,13 @@ def builds_direction(decision: Decision) -> bool:
 def over_recordings(
     product: Product,
     played: Sequence[Product],
+    cells: Sequence[Cell],
     runner: Runner,
     work: Callable[[LocalEngine, list[Recording], Tick], pl.DataFrame],
     digest: str,
 ) -> tuple[pl.DataFrame, list[Metadata]]:
     """Run `work` in Transformers on the first complete talk dyads of every context."""
-    cells, groups, weights = zip(*(load_recordings(cell, product.dyads) for cell in played))
+    groups, weights = zip(*(load_recordings(*pair, product.dyads) for pair in zip(played, cells)))
     name = cells[0].name.model
     units = {recording.unit: recording for group in groups for recording in group}
     if not units:
@@ -107,6 +109,6 @@ def capture_recordings(
     return pl.DataFrame(rows).with_columns(pl.Series("mean", means.astype(np.float32)))
 
 
-def capture(product: Product, pairs: Pairs, runner: Runner) -> None:
+def capture(product: Product, cells: Sequence[Cell], pairs: Pairs, runner: Runner) -> None:
     work = partial(capture_recordings, pairs)
-    product.write(*over_recordings(product, product.sources, runner, work, product.digest))
+    product.write(*over_recordings(product, product.sources, cells, runner, work, product.digest))

@@ -84,13 +84,16 @@ class Decision(NamedTuple):
         return self._instead(Round(now.number, before, heard=Note(getattr(pair, crossing.message))))
 
 
-def load_recordings(played: Product, count: int) -> tuple[Cell, list[Recording], Weights]:
-    """The lowest-numbered complete dyads, with the cell as the file itself describes it."""
+def load_recordings(played: Product, cell: Cell, count: int) -> tuple[list[Recording], Weights]:
+    """The lowest-numbered complete dyads, and the weights that played them.
+
+    `cell` is the study's, not the file's: dummy texts or a server's address may have changed
+    since, and the file's stamp shows that nothing which decided play has.
+    """
     turns, metadata = played.read()
-    cell = Cell.model_validate(metadata["cell"])
     complete = turns.filter(pl.col("error").is_null().all().over("dyad"))
     dyads = list(dyads_of(complete).values())[:count]
-    return cell, [Recording(cell, dyad) for dyad in dyads], metadata["weights"]
+    return [Recording(cell, dyad) for dyad in dyads], metadata["weights"]
 
 
 def check_weights(played: Weights, now: Weights) -> None:

@@ -20,6 +20,7 @@ from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.experiments.store import Store
 from dyadlab.models.locations import ModelFiles
 from dyadlab.results import DECISION, SITE
+from dyadlab.study.cell import Cell
 from dyadlab.study.definitions import Condition, MessagePair
 
 Counterfactuals = Mapping[str, Callable[[Decision], Request]]
@@ -69,8 +70,8 @@ def score_recordings(
     return frame.sort(DECISION, maintain_order=True)
 
 
-def replay(product: Product, conditions: Counterfactuals, runner: Runner) -> None:
-    cell, recordings, weights = load_recordings(product.sources[0], product.dyads)
+def replay(product: Product, cell: Cell, conditions: Counterfactuals, runner: Runner) -> None:
+    recordings, weights = load_recordings(product.sources[0], cell, product.dyads)
     if not recordings:
         product.write(pl.DataFrame(schema=SCORES), [])
         return

@@ -77,10 +77,10 @@ class Runner:
         `work` ticks once a round. `spare` is how many tokens it may add to a played prompt.
         """
         with store.lock():
+            weights = self.weights(models)
+            check(weights)
+            store.check_weights(weights)
             if missing := store.missing(list(units)):
-                weights = self.weights(models)
-                check(weights)
-                store.check_weights(weights)
                 # Sized for all units, so that a resumed job forms the same batches.
                 size = self._start(cells, models, len(units), spare)
                 log.info("%s: %d of %d dyads to do", title, len(missing), len(units))

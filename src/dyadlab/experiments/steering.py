@@ -14,6 +14,7 @@ from dyadlab.experiments.products import Product
 from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.files import digest
 from dyadlab.results import DECISION, SITE
+from dyadlab.study.cell import Cell
 
 _COLUMNS = [*SITE, *DECISION, "condition", "layer", "direction", "strength", "margin", "unit"]
 
@@ -56,6 +57,7 @@ def steer_recordings(
 
 def steer(
     product: Product,
+    cells: Sequence[Cell],
     pairs: Pairs,
     layers: Sequence[int],
     strengths: Sequence[float],
@@ -65,4 +67,4 @@ def steer(
     directions = [load_direction(found, layer) for layer in layers]
     work = partial(steer_recordings, pairs, directions, strengths)
     key = digest(product.digest, [direction.digest for direction in directions])
-    product.write(*over_recordings(product, played, runner, work, key))
+    product.write(*over_recordings(product, played, cells, runner, work, key))

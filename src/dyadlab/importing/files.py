@@ -165,6 +165,17 @@ def _delimited(
             f"{path}, row {overfull[0] + index + 1}: more fields than the header has. A value "
             f"that holds '{delimiter}' needs quotes."
         )
+    # A quote that is opened by mistake swallows whole rows, up to the next one.
+    swallowed = rf"\n(?:[^\n{delimiter}]*[{delimiter}]){{{max(2, len(header) - 2)}}}"
+    if len(
+        run_on := cells.select(pl.any_horizontal(pl.all().str.contains(swallowed)))
+        .to_series()
+        .arg_true()
+    ):
+        raise DyadlabError(
+            f"{path}, row {run_on[0] + index + 1}: a quotation mark seems to run on into the rows "
+            "below. Close it, or save the file as Excel, JSON Lines or Parquet."
+        )
     return _below(path, cells, header, wanted, index + 1), header
 
 

@@ -52,7 +52,9 @@ def _choices(name: str, mapped: Columns) -> list[list[str]]:
     """The sets of the file's columns that could stand for one of ours."""
     if name in mapped:
         return [[key(source) for source in mapped[name]]]
-    pairs = [[name + a, name + b] for a, b in _PAIRED] if name in ("action", "payoff") else []
+    pairs = (
+        [[name + a, name + b] for a, b in _PAIRED] if name in ("action", "payoff", "error") else []
+    )
     return [[name], *pairs]
 
 
@@ -109,7 +111,7 @@ def _unrolled(path: Path, table: pl.DataFrame) -> pl.DataFrame:
     lists = [name for name in ("action", "payoff") if name in table.columns]
     if "payoff" in lists and not table["payoff"].str.contains(r"^[\[(]").any():
         lists.remove("payoff")  # a match's total
-    if "dyad" not in table.columns or table[ROW].is_duplicated().any():
+    if "dyad" not in table.columns:
         table = table.with_columns(dyad=pl.col(ROW).cast(pl.String))
     kept = [name for name in (ROW, *NAMING, "seat", "error") if name in table.columns]
     table = table.select(*kept, *map(items, lists)).drop_nulls("action")

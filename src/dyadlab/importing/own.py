@@ -6,6 +6,9 @@ from pathlib import Path
 from dyadlab.errors import DyadlabError
 from dyadlab.results import read_metadata
 
+_ALWAYS_SHOWN = ("payoff_intro", "payoff_line", "ending", "round", "outcome", "ask_action")
+_WITH_TALK = ("ask_message", "partner_message")
+
 
 def check_compatible(files: Sequence[Path]) -> None:
     """Refuse files in which one name stands for two things."""
@@ -26,8 +29,14 @@ def check_compatible(files: Sequence[Path]) -> None:
         claims = {
             f"the settings of '{variant}'": settings | {"message_tokens": None},
             f"the payoffs of '{game}'": cell["game"]["payoffs"],
-            f"the wording of '{context}'": cell["framing"],
+            f"the wording of '{context}'": [cell["framing"], cell["names"]],
+            f"the treatment '{treatment}' in '{context}'": cell["treatment"] | {"title": None},
             f"the prompts of {variant}/{game}/{context}/{treatment}": metadata["prompts"],
+            **{f"the phrase '{key}' in '{context}'": cell["prompts"][key] for key in _ALWAYS_SHOWN},
+            **{
+                f"the phrase '{key}' in '{context}'": cell["prompts"][key]
+                for key in _WITH_TALK * speaks
+            },
             **(
                 {f"the message length of '{variant}'": settings["message_tokens"]} if speaks else {}
             ),

@@ -10,7 +10,7 @@ from dyadlab.errors import DyadlabError
 from dyadlab.importing.files import ROW, check_size
 from dyadlab.importing.layouts import NUMBERS, Columns, read_turns
 from dyadlab.importing.own import check_compatible
-from dyadlab.importing.values import decimals, flags, folded, refuse
+from dyadlab.importing.values import BLANK, decimals, flags, folded, refuse
 from dyadlab.results import CELL, DECISION
 
 _UNNAMED = dict.fromkeys(CELL, "unspecified") | {"variant": "baseline", "treatment": "observed"}
@@ -49,6 +49,9 @@ def load_trajectories(
     turns = pl.concat(tables, how="diagonal")
     del tables
     notes = []
+    named = {label.strip().lower() for label in actions or ()}
+    absent = folded("action").is_in([word for word in BLANK if word not in named])
+    turns = turns.with_columns(pl.when(~absent).then("action"))
     if blank := turns["action"].null_count():
         notes.append(f"{blank:,} turns have no action. They count as gaps, not as transitions.")
     turns, reading = _with_actions(_with_ids(_with_treatments(turns, treatments or {})), actions)
@@ -148,8 +151,14 @@ def _with_ids(turns: pl.DataFrame) -> pl.DataFrame:
 def _with_actions(
     turns: pl.DataFrame, actions: Sequence[str] | None
 ) -> tuple[pl.DataFrame, list[str]]:
-    turns = turns.drop_nulls("action").with_columns(label=folded("action"))
-    counts = turns.group_by("label").len().sort("len", "label", descending=[True, False])
+    # A turn with an error is scored as B, whatever stands in it, and excludes its dyad.
+    failed = pl.col("error").is_not_null() if "error" in turns.columns else pl.lit(False)
+    turns = turns.filter(pl.col("action").is_not_null() | failed).with_columns(
+        label=folded("action")
+    )
+    counts = (
+        turns.filter(~failed).group_by("label").len().sort("len", "label", descending=[True, False])
+    )
     if counts.is_empty():
         raise DyadlabError("No row has an action.")
     common: list[Any] = sorted(counts["label"][:2])
@@ -167,7 +176,10 @@ def _with_actions(
         )
     known = " and ".join(f"'{label}'" for label in labels).replace("{", "{{").replace("}", "}}")
     refuse(
-        "", turns, ~pl.col("label").is_in(labels), f"'{{action}}' is a third action, beside {known}"
+        "",
+        turns,
+        ~pl.col("label").is_in(labels) & ~failed,
+        f"'{{action}}' is a third action, beside {known}",
     )
     notes = []
     if actions is None and labels != ["a", "b"]:

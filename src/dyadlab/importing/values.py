@@ -7,7 +7,7 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.files import ROW
 
-_BLANK = ["na", "n/a", "nan", "null", "none", "-", "#n/a"]
+BLANK = ["na", "n/a", "nan", "null", "none", "-", "#n/a"]
 
 
 def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) -> None:
@@ -32,7 +32,7 @@ def whole_numbers(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
 
 def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
     text = pl.col(name).str.to_lowercase().str.replace("−", "-").str.replace_all(r"[\s']", "")
-    text = text.replace(_BLANK, None)
+    text = text.replace(BLANK, None)
     # 1,250 may be a thousand and more or one and a bit, unless another value shows which.
     doubtful = text.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
     decimal_comma = (text.str.contains(",") & ~doubtful).any()
@@ -42,6 +42,13 @@ def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
         table,
         doubtful & ~decimal_comma,
         f"{problem} is ambiguous. Write it with a decimal point or without the comma",
+    )
+    grouped = text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$") & decimal_comma
+    refuse(
+        path,
+        table,
+        grouped,
+        f"{problem} is ambiguous among decimal commas. Write it without the point",
     )
     number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     refuse(
@@ -55,4 +62,4 @@ def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
 
 def flags(name: str) -> pl.Expr:
     """The text, or null where it only says that there is nothing to flag."""
-    return pl.when(~folded(name).is_in([*_BLANK, "false", "0", "no"])).then(name)
+    return pl.when(~folded(name).is_in([*BLANK, "false", "0", "no"])).then(name)

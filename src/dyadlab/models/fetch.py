@@ -33,7 +33,10 @@ def fetch(files: ModelFiles) -> None:
     if model.converted:
         _check_folder(path, model.repo or str(path))
         llama_source()
-    write(files.source, json.dumps({"path": str(path), "revision": revision}))
+    write(
+        files.source,
+        json.dumps({"path": str(path), "revision": revision, "folder": files.folder_digest()}),
+    )
 
 
 def fetch_safetensors(files: ModelFiles) -> None:

@@ -46,17 +46,32 @@ class ModelFiles(NamedTuple):
         return self.model.billions or guess
 
     def fingerprint(self) -> dict[str, str | None]:
-        """The SHA-256 of the weights as they are now. It is reused while the file is untouched."""
+        """The SHA-256 of the weights as they are now, and their revision."""
         if self.model.url:
             return {"sha256": None, "revision": self.model.revision}
         if not self.weights.exists():
             raise DyadlabError(f"The weights of {self.name} are missing. Run `snakemake models`.")
-        status, memo = self.weights.stat(), self.folder / "sha256.json"
+        source = json.loads(self.source.read_text()) if self.source.exists() else {}
+        if (now := self.folder_digest()) and source.get("folder", now) != now:
+            raise DyadlabError(
+                f"{self.model.path} has changed since it was converted. Give {self.name} a new "
+                "`revision` to have it converted and played afresh."
+            )
+        return {"sha256": self._sha256(self.weights), "revision": source.get("revision")}
+
+    def folder_digest(self) -> str | None:
+        """Of a local safetensors folder, which unlike a linked GGUF can change unseen."""
+        folder = Path(self.model.path or "").expanduser()
+        files = sorted(folder.glob("*.safetensors")) if self.model.path else []
+        return digest([self._sha256(file) for file in files]) if files else None
+
+    def _sha256(self, file: Path) -> str:
+        """Remembered while the file is untouched, since hashing gigabytes takes a while."""
+        status, memo = file.stat(), self.folder / f"{file.name}.sha256.json"
         seen = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         known = json.loads(memo.read_text()) if memo.exists() else {}
         if known.get("seen") != seen:
-            known = {"seen": seen, "sha256": sha256(self.weights)}
+            known = {"seen": seen, "sha256": sha256(file)}
             if os.access(self.folder, os.W_OK):
                 write(memo, json.dumps(known))
-        source = json.loads(self.source.read_text()) if self.source.exists() else {}
-        return {"sha256": known["sha256"], "revision": source.get("revision")}
+        return str(known["sha256"])

@@ -42,28 +42,28 @@ def _simulation(plan: Plan, name: CellName) -> Job:
 
 
 def _replay(plan: Plan, name: CellName, experiment: str) -> Job:
-    product = plan.replayed(name, experiment)
+    cell, product = plan.study.cell(name), plan.replayed(name, experiment)
     conditions = (
         message_conditions(plan.study.conditions)
         if experiment == "message_replay"
         else history_conditions(plan.study.message_pairs(name.context))
     )
-    cost = play_cost([plan.study.cell(name)], product.dyads, 1 + len(conditions) / 3)
+    cost = play_cost([cell], product.dyads, 1 + len(conditions) / 3)
     cost = cost._replace(models=[plan.files(name.model)])
-    return Job("rescore", product, cost, partial(replay, product, conditions))
+    return Job("rescore", product, cost, partial(replay, product, cell, conditions))
 
 
 def _experiment_3(plan: Plan, run: Run) -> Iterator[Job]:
     chosen, cells, layers = plan.config.activations, plan.closed_loop_cells(run), plan.layers(run)
     cost = partial(play_cost, cells, chosen.dyads, transformers=True)
     captured, found, steered = plan.captured(run), plan.directions(run), plan.steered(run)
-    clean = plan.clean(run)
+    clean, recorded = plan.clean(run), list(map(plan.study.cell, plan.runs[run]))
 
     # These import torch, which planning and drawing must not.
     def capture(runner: Runner) -> None:
         from dyadlab.experiments.capture import capture
 
-        capture(captured, plan.pairs(run), runner)
+        capture(captured, recorded, plan.pairs(run), runner)
 
     def directions(_: Runner) -> None:
         from dyadlab.experiments.directions import find_directions
@@ -73,7 +73,7 @@ def _experiment_3(plan: Plan, run: Run) -> Iterator[Job]:
     def steer(runner: Runner) -> None:
         from dyadlab.experiments.steering import steer
 
-        steer(steered, plan.pairs(run), layers, chosen.strengths, runner)
+        steer(steered, recorded, plan.pairs(run), layers, chosen.strengths, runner)
 
     def play_clean(runner: Runner) -> None:
         from dyadlab.experiments.ablation import play_clean

@@ -1,6 +1,6 @@
 """The analysis rules: from a study's result files to the tables of its report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from dyadlab.analysis.activations import analyze_activations
 from dyadlab.analysis.audit import analyze_audit
 from dyadlab.analysis.behaviour import analyze_behaviour
+from dyadlab.analysis.cautions import warnings_table
 from dyadlab.analysis.pooling import Site
 from dyadlab.analysis.replay import analyze_replay
 from dyadlab.analysis.resampling import Resampler
@@ -28,7 +29,6 @@ def analyze_stage(plan: Plan, stage: str) -> None:
     resampler = Resampler(plan.config.analysis, plan.config.seed)
     if stage == "behaviour":
         tables = analyze_behaviour(_rows(products), resampler)
-        tables["behaviour_warnings"].extend(_about_servers(made))
         Report(plan.report).write_about(describe(plan) | {"weights": weights})
     elif stage == "audit":
         tables = analyze_audit(_rows(products), resampler)
@@ -47,7 +47,12 @@ def analyze_stage(plan: Plan, stage: str) -> None:
             _rows([*map(plan.clean, plan.runs), *ablated]),
         )
         tables = analyze_activations(steering, turns, captured, plan.config.analysis.alpha)
-    write_tables(plan.report, tables | {f"{stage}_provenance": provenance(made)})
+    ran = tables[f"{stage}_provenance"] = provenance(made)
+    if stage != "audit":  # its cells are the behavioural stage's
+        tables[f"{stage}_warnings"].extend(
+            warnings_table([*_about_mixtures(ran), *_about_servers(made)])
+        )
+    write_tables(plan.report, tables)
     write_latex(
         Report(plan.report, titles=plan.study.catalogue.titles(), synthetic=plan.config.synthetic),
         stage,
@@ -74,10 +79,17 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 def provenance(made: list[Metadata]) -> pl.DataFrame:
     """What ran each model, and for how long."""
-    schema = {"model": pl.String, "engine": pl.String, "build": pl.String, "device": pl.String}
+    schema = {
+        "model": pl.String,
+        "engine": pl.String,
+        "build": pl.String,
+        "device": pl.String,
+        "dequantized": pl.Boolean,
+    }
     counts = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"seconds": pl.Float64}
     rows = [
         {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
+        | {"dequantized": block["dequantized"]}
         | engine
         | {"tokens": engine.get("tokens", {}).get("evaluated")}
         for metadata in made
@@ -89,15 +101,24 @@ def provenance(made: list[Metadata]) -> pl.DataFrame:
     return table.group_by(keys, maintain_order=True).agg(pl.col("tokens", "seconds").sum().round(1))
 
 
-def _about_servers(made: list[Metadata]) -> pl.DataFrame:
+def _about_mixtures(ran: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    setups = ran.select("model", "build", "device", "dequantized").unique(maintain_order=True)
+    for model in setups.filter(pl.col("model").is_duplicated())["model"].unique(
+        maintain_order=True
+    ):
+        yield (
+            "provenance",
+            f"Results for {model} come from more than one build, device, precision or served "
+            "model. Check in the provenance table that they belong together.",
+        )
+
+
+def _about_servers(made: list[Metadata]) -> list[tuple[str, str]]:
     texts = {
         f"The server of {model} could not be told {', '.join(left)}, so it used its own values."
         for metadata in made
-        for block in metadata["blocks"]
+        for block in metadata.get("blocks", [])
         for model, engine in block["engines"].items()
         if (left := engine.get("sampler_left_to_server"))
     }
-    return pl.DataFrame(
-        {"kind": ["sampler"] * len(texts), "warning": sorted(texts)},
-        {"kind": pl.String, "warning": pl.String},
-    )
+    return [("sampler", text) for text in sorted(texts)]
