@@ -24,7 +24,9 @@ def main() -> None:
     # A few errors, so that the sensitivity analysis runs too.
     errors = pl.when(pl.Series(rng.random(len(turns)) < 1e-4)).then(pl.lit("no choice"))
     turns = turns.with_columns(
-        action=pl.Series(rng.choice(["A", "B"], len(turns))), payoff=rng.integers(6, size=len(turns)), error=errors
+        action=pl.Series(rng.choice(["A", "B"], len(turns))),
+        payoff=rng.integers(6, size=len(turns)),
+        error=errors,
     )
     with tempfile.TemporaryDirectory() as scratch:
         turns.write_csv(file := Path(scratch, "turns.csv"))

@@ -176,4 +176,10 @@ def test_a_real_llama_server_agrees_with_the_local_engine(folder):
         assert theirs.label_mass == pytest.approx(ours.label_mass, abs=0.01)
     assert strata.select("dyads", "censored").row(0) == (2, 0)
     assert strata["gap_max"].item() < 0.01
-    assert set(next(free.products("behaviour")).read()[0]["reply"]) <= set("ABxyz")
+    answers = next(free.products("behaviour")).read()[0]
+    assert answers["truncated"].all()
+    assert (
+        answers["error"]
+        .is_null()
+        .equals(answers["reply"].str.strip_chars().is_in(["A", "B", "a", "b"]), check_names=False)
+    )

@@ -29,7 +29,7 @@ class LlamaBackend:
         if llama.llama_model_is_recurrent(handle) or llama.llama_model_is_hybrid(handle):
             raise DyadlabError(f"{path} is a recurrent model, whose cache can't be rolled back.")
         self.trained_tokens = llama.llama_model_n_ctx_train(handle)
-        self.pass_cost, self.pass_tokens = (192, 4096) if self.gpu else (2, 512)
+        self.pass_cost, self.pass_tokens = (192, 4096) if self.gpu else (6, 512)
         self._context: Any = None
         self._free: Callable[[], object] = lambda: None
 

@@ -135,6 +135,6 @@ def _numbered(path: Path, table: pl.DataFrame) -> pl.DataFrame:
         "round {round} doesn't follow the round before it, and with no column 'dyad' only the "
         "order of rows tells matches apart. Name the match's id with --column dyad=NAME",
     )
-    return table.with_columns(dyad=pl.col("starts").cum_sum().over(series).cast(pl.String)).drop(
-        "starts"
-    )
+    return table.with_columns(
+        dyad=(pl.col("starts").cum_sum().over(series) - 1).cast(pl.String)
+    ).drop("starts")
