@@ -56,21 +56,23 @@ class ModelRules:
         return product.is_current() and all(map(self._settled, product.sources))
 
     def inputs(self, pattern: str) -> Callable[[Any], dict[str, list[Any]]]:
-        """Their age never counts, since copying changes it, and no params are compared.
+        """The product's own stamp decides whether its job reruns, since copying changes ages.
 
-        The product's own stamp decides: if that is out of date, the clock is made newer than it.
+        If it is current, all inputs are ancient. If not, the clock is made newer than it.
         """
 
         def of(wildcards: Any) -> dict[str, list[Any]]:
             job = self._job(pattern, wildcards)
-            stale = job.product.path.exists() and not self._settled(job.product)
-            if stale and self._workflow.is_main_process:
-                self._tick()
-            return {
-                "sources": ancient([str(source.path) for source in job.product.sources]),
-                "weights": ancient(weights_of(job)),
-                "clock": [str(CLOCK) if stale else ancient(str(CLOCK))],
+            inputs = {
+                "sources": [str(source.path) for source in job.product.sources],
+                "weights": weights_of(job),
+                "clock": [str(CLOCK)],
             }
+            if self._settled(job.product):
+                return {name: ancient(paths) for name, paths in inputs.items()}
+            if job.product.path.exists() and self._workflow.is_main_process:
+                self._tick()
+            return inputs
 
         return of
 
