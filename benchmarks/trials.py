@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from dyadlab.engines.base import Chat, Engine, Reply, Request, Score
+from dyadlab.engines.base import Engine, Reply, Request, Score
 from dyadlab.engines.memory import Machine
 from dyadlab.experiments.products import Product
 from dyadlab.experiments.runner import Runner
@@ -43,17 +43,8 @@ class Workload:
             [r._replace(max_tokens=12 + int(25 * r.place.draw(-1))) for r in requests]
         )
 
-    def score(self, requests: Sequence[Request]) -> list[Score]:
-        return self.engine.score(requests)
-
-    def reserve(self, agents: int, longest: Chat, spare: int) -> int:
-        return self.engine.reserve(agents, longest, spare)
-
-    def reset(self) -> None:
-        self.engine.reset()
-
-    def provenance(self) -> dict[str, Any]:
-        return self.engine.provenance()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.engine, name)
 
 
 class FewHistories(Workload):

@@ -37,7 +37,10 @@ def start(program, *arguments, cwd, env=None, **options):
 
 def call(program, *arguments, cwd, env=None, fails=False):
     process = start(program, *arguments, cwd=cwd, env=env)
-    output = process.communicate(timeout=1200)[0]
+    try:
+        output = process.communicate(timeout=900)[0]
+    finally:
+        process.kill()
     assert bool(process.returncode) == fails, output[-4000:]
     return output
 

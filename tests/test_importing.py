@@ -49,6 +49,7 @@ SAVED = {
     "tabs": lambda t: t.replace(",", "\t"),
     "quoted": lambda t: re.sub(r"[^,\n]+", r'"\g<0>"', t),
     "case": str.upper,
+    "a stray period": lambda t: t.replace("silent", "Silent.", 1),
     "spaces": lambda t: t.replace(",", " , ").replace("\n", " \n"),
     "empty rows": lambda t: "\n" + t.replace("\n", "\n\n,,,,,,\n", 3),
     "title": lambda t: "My experiment, 2026\nsep=,\n" + t,

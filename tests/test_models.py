@@ -6,18 +6,22 @@ import shutil
 from unittest import mock
 
 import pytest
+from helpers import make_study
 from huggingface_hub import errors
-from test_local_engine import ask, engine_for
+from test_local_engine import ask, engine_for, played_requests
 from tiny_models import write_model
 
 from dyadlab.engines.gguf_header import read_header
 from dyadlab.errors import DyadlabError
+from dyadlab.experiments.simulate import dyads_of
 from dyadlab.files import sha256
 from dyadlab.models.depth import gguf_depth
 from dyadlab.models.fetch import fetch
 from dyadlab.models.locations import ModelFiles
 from dyadlab.models.prepare import dequantized, prepare
 from dyadlab.study.definitions import Model
+from dyadlab.workflow.jobs import make
+from dyadlab.workflow.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -155,3 +159,21 @@ def test_the_hubs_refusals_name_the_remedy(monkeypatch, error, message):
     monkeypatch.setattr("huggingface_hub.snapshot_download", mock.Mock(side_effect=error))
     with pytest.raises(DyadlabError, match=message):
         ready(repo="a/b", file="c.gguf")
+
+
+def test_two_models_play_each_other_through_their_own_templates(tiny):
+    define = {"models": {name: {"path": str(tiny[name])} for name in ("qwen", "gemma")}}
+    study = make_study(
+        models="qwen", opponent="gemma", treatments="talk", message_tokens=4, define=define
+    )
+    plan = Plan(study)
+    for files in plan.local_models:
+        fetch(files)
+        prepare(files)
+    (cell,) = plan.products("behaviour")
+    make(plan, cell.path, threads=1, memory_mb=0, gpus=0)
+    turns, metadata = cell.read()
+    assert metadata["weights"].keys() == {"qwen", "gemma"}
+    played = dyads_of(turns)[0]
+    for turn, request in zip(played, played_requests(study.cells[0], played)):
+        assert turn.prompt_hash == engine_for(tiny[turn.player]).score([request])[0].prompt_hash

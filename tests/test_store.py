@@ -8,6 +8,7 @@ import pytest
 from helpers import StandIn, StandInRunner, make_study
 
 from dyadlab import load_turns
+from dyadlab.analysis.tables import Report
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Store
 from dyadlab.workflow.jobs import stage_jobs
@@ -86,6 +87,15 @@ def test_cells_left_from_other_prompts_are_not_pooled():
     run(games="snowdrift", define={"prompts": {"ask_action": "{first} or {second}?"}})
     with pytest.raises(DyadlabError, match="differ in the phrase 'ask_action'"):
         load_turns("results/demo")
+
+
+def test_cells_from_two_builds_are_warned_of():
+    for treatment in ("silent", "talk"):
+        engine = StandIn()
+        engine.provenance = lambda treatment=treatment: {"build": treatment}
+        job_of(treatments=treatment).work(StandInRunner(engine))
+    analyze_stage(plan := Plan(make_study(dyads=6)), "behaviour")
+    assert "provenance" in Report(plan.report)["behaviour_warnings"]["kind"]
 
 
 def test_a_full_disk_is_named_and_keeps_what_was_finished(monkeypatch):

@@ -37,7 +37,7 @@ rule prepare_model:
         f"{study.models}/{{folder}}/prepare.log",
     conda:
         study.environment
-    threads: 4
+    threads: min(4, study.config.engine.threads)
     resources:
         mem_mb=study.preparation_mb,
         runtime="1h",

@@ -30,7 +30,7 @@ def analyze_activations(
     sound = corrected(_switching(pairs.filter(~pl.col("failed")), versus, pairs), _OWN, alpha)
     kept = sound.select(pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
     padding = kept.clear(len(layers) - len(kept))
-    layers = layers.hstack(pl.concat([kept, padding])).sort(*RUN, "outcome", "control", "layer")
+    layers = layers.hstack(pl.concat([kept, padding]))
     arms = _switching(pairs, [(arm, "clean") for arm in ("learned", "random", "mean")])
     agreement = captured.group_by(RUN, maintain_order=True).agg(
         gap_mean=pl.col("gap_mean").mean(), gap_max=pl.col("gap_max").max()
@@ -124,7 +124,13 @@ def _strongest(turns: pl.DataFrame, layers: pl.DataFrame) -> pl.DataFrame:
         pl.col("effect").abs(), descending=True, nulls_last=True, maintain_order=True
     )
     shown = []
-    for *run, layer in ranked.unique(RUN, keep="first").sort(RUN).select(*RUN, "layer").iter_rows():
+    for *run, layer in (
+        layers.select(RUN)
+        .unique(maintain_order=True)
+        .join(ranked.unique(RUN, keep="first"), RUN, maintain_order="left")
+        .select(*RUN, "layer")
+        .iter_rows()
+    ):
         here = turns.filter(pl.col("layer").is_in([0, layer]), **dict(zip(RUN, run)))
         for arm in ("clean", "learned"):
             shown.append(

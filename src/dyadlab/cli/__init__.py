@@ -1,5 +1,6 @@
 """The `dyadlab` command. Each subcommand imports what it needs when it runs."""
 
+import io
 import logging
 import sys
 
@@ -28,6 +29,8 @@ app.add_typer(job.app, name="job", hidden=True)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that has only ASCII
     handler = logging.StreamHandler()
     logging.getLogger("dyadlab").addHandler(handler)
     logging.getLogger("dyadlab").setLevel(logging.INFO)

@@ -10,7 +10,7 @@ from dyadlab.errors import DyadlabError
 from dyadlab.importing.files import ROW, check_size
 from dyadlab.importing.layouts import NUMBERS, Columns, read_turns
 from dyadlab.importing.own import check_compatible
-from dyadlab.importing.values import BLANK, decimals, flags, folded, refuse
+from dyadlab.importing.values import BLANK, decimals, flags, fold, folded, refuse
 from dyadlab.results import CELL, DECISION
 
 _UNNAMED = dict.fromkeys(CELL, "unspecified") | {"variant": "baseline", "treatment": "observed"}
@@ -49,7 +49,7 @@ def load_trajectories(
     turns = pl.concat(tables, how="diagonal")
     del tables
     notes = []
-    named = {label.strip().lower() for label in actions or ()}
+    named = {fold(label) for label in actions or ()}
     absent = folded("action").is_in([word for word in BLANK if word not in named])
     turns = turns.with_columns(pl.when(~absent).then("action"))
     if blank := turns["action"].null_count():
@@ -92,7 +92,7 @@ def _cleaned(path: Path, table: pl.DataFrame, titles: dict[str, str]) -> pl.Data
 
 def _with_treatments(turns: pl.DataFrame, treatments: Mapping[str, Sequence[str]]) -> pl.DataFrame:
     present = turns["treatment"].unique().sort().to_list()
-    names = {theirs.strip().lower(): ours for ours, given in treatments.items() for theirs in given}
+    names = {fold(theirs): ours for ours, given in treatments.items() for theirs in given}
     if absent := names.keys() - set(present):
         raise DyadlabError(
             f"--treatment: no row has '{min(absent)}'. The treatments are: {', '.join(present)}."
@@ -163,7 +163,7 @@ def _with_actions(
         raise DyadlabError("No row has an action.")
     common: list[Any] = sorted(counts["label"][:2])
     if actions is not None:
-        labels = [label.strip().lower() for label in actions]
+        labels = [fold(label) for label in actions]
         if len(set(labels)) != 2 or len(labels) != 2:
             raise DyadlabError(
                 "--actions needs two different labels, the cooperative one first: --actions C,D."

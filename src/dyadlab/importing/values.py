@@ -18,9 +18,14 @@ def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) 
 
 
 def folded(name: str) -> pl.Expr:
-    """Without case, odd spaces, or the decimals that a spreadsheet adds to a whole number."""
-    text = pl.col(name).str.to_lowercase().str.replace_all(r"\s+", " ")
+    """Without case, odd spaces, a final period, or decimals added to a whole number."""
+    text = pl.col(name).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    text = text.str.replace(r"(\pL)\.$", "$1")
     return text.str.replace(r"^'?(-?\d+)(?:[.,]0{1,2})?$", "$1")
+
+
+def fold(text: str) -> str:
+    return str(pl.DataFrame({"text": [text.strip()]}).select(folded("text")).item())
 
 
 def whole_numbers(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
@@ -31,7 +36,13 @@ def whole_numbers(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
-    text = pl.col(name).str.to_lowercase().str.replace("−", "-").str.replace_all(r"[\s']", "")
+    text = (
+        pl.col(name)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace("−", "-")
+        .str.replace_all(r"[\s']", "")
+    )
     text = text.replace(BLANK, None)
     # 1,250 may be a thousand and more or one and a bit, unless another value shows which.
     doubtful = text.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")

@@ -16,7 +16,8 @@ FIGURES = {
         ("levels",),
         "Switching by game and model",
         "How often an agent changes its action from one round to the next, averaged over contexts. "
-        "Further left is more stable; at 100% it alternates. Lines are 95% bootstrap intervals.",
+        "Further left is more stable; at 100% it alternates. Lines are 95% bootstrap intervals; "
+        "a narrow one hides behind its mark.",
     ),
     "heatmap": Entry(
         "behaviour",

@@ -17,6 +17,8 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.1,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "text.parse_math": False,  # a name may hold dollar signs
 }
@@ -28,7 +30,8 @@ def draw(name: str, report: Report) -> Figure:
     with mpl.rc_context(_STYLE):
         figure: Figure = importlib.import_module(f"dyadlab.reporting.figures.{name}").draw(report)
         if report.about.get("synthetic"):
-            figure.text(0, 1, "Synthetic data", color="#b2182b", weight="bold", va="bottom")
+            above = 1 + 0.22 / figure.get_figheight()  # clear of the legend
+            figure.text(0, above, "Synthetic data", color="#b2182b", weight="bold", va="bottom")
     return figure
 
 

@@ -1,6 +1,7 @@
 """What the tables say, in plain sentences. Effects are in points, with 95% intervals."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -26,6 +27,12 @@ def _who(report: Report, row: dict[str, str]) -> str:
     return report.title(row["model"]) + variant
 
 
+def _tested(row: dict[str, Any]) -> str:
+    """An effect with its q, since an interval can exclude zero where the corrected test fails."""
+    q = "" if row["q"] is None else " (q < 0.001)" if row["q"] < 0.001 else f" (q = {row['q']:.3f})"
+    return f"{with_interval(row)} points{q}"
+
+
 def _behaviour(report: Report) -> Iterator[str]:
     variant = (
         "baseline" if "baseline" in report["arms"]["variant"] else report["arms"]["variant"][0]
@@ -47,7 +54,7 @@ def _behaviour(report: Report) -> Iterator[str]:
         }.get(row["verdict"], f"No overall effect of {name} was established.")
         yield (
             f"{claim} Agents switched in {percent(row['silent'])} of transitions when silent and "
-            f"in {percent(row['treated'])} with {name}: an effect of {with_interval(row)} points."
+            f"in {percent(row['treated'])} with {name}: an effect of {_tested(row)}."
         )
         cells = own.filter(pl.col(axis) != "all" for axis in ("model", "game", "context"))
         counts = cells.group_by("verdict").len().sort("len", "verdict", descending=True).iter_rows()
@@ -104,7 +111,7 @@ def _replay(report: Report) -> Iterator[str]:
         )
         yield (
             f"With the history held fixed, the partner's message {claim} expected switching in "
-            f"{_who(report, row)}: an effect of {with_interval(row)} points, of which "
+            f"{_who(report, row)}: an effect of {_tested(row)}, of which "
             f"{number(row['drift'])} is drift and {number(row['uncertainty'])} uncertainty."
         )
     for row in (
@@ -113,7 +120,7 @@ def _replay(report: Report) -> Iterator[str]:
         claim = "depended" if row["verdict"] in _PASSED else "was not shown to depend"
         yield (
             f"In {_who(report, row)}, a message's effect {claim} on the partner's last action: "
-            f"the interaction is {with_interval(row)} points."
+            f"the interaction is {_tested(row)}."
         )
     strata = report["replay_strata"].drop_nulls("gap_max")
     if len(strata):

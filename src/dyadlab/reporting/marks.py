@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from dyadlab.analysis.tables import Report
 
+Legend = Mapping[str, Mapping[str, Any]]
 EFFECT = ("effect", "ci_low", "ci_high")
 VALUE = ("value", "ci_low", "ci_high")
 POINTS = "percentage points"
@@ -138,7 +139,7 @@ def zero_line(axes: Axes, across: bool = False) -> None:
     (axes.axvline if across else axes.axhline)(0, color="0.55", lw=0.8, zorder=1)
 
 
-def legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], columns: int = 4) -> None:
+def legend(figure: Figure, entries: Legend, columns: int = 4) -> None:
     handles = [Line2D([], [], ls="", label=label, **style) for label, style in entries.items()]
     figure.legend(handles=handles, loc="outside upper right", ncols=min(len(handles), columns))
 

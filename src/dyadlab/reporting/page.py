@@ -94,7 +94,10 @@ def _text(value: object) -> str:
 
 def _score(row: dict[str, Any]) -> list[str]:
     digits = {"count": 0, "layer": 0, "payoff": 3}.get(row["unit"], 2)
-    values = [with_interval(row, side, 1, digits, signed=False) for side in ("published", "ours")]
+    # With the digits that were published, and no more.
+    value, low, high = (row[f"published{end}"] for end in ("", "_low", "_high"))
+    published = f"{value:,g}" + (f" [{low:g}, {high:g}]" if low is not None else "")
+    values = [published.replace("-", "−"), with_interval(row, "ours", 1, digits, signed=False)]
     agrees = [
         {True: "yes", False: "no", None: "–"}[row[f"agrees_in_{what}"]] for what in ("sign", "size")
     ]

@@ -37,7 +37,10 @@ class Catalogue(Frozen):
         """The readable names that entries give themselves."""
         entries = self.models | self.games | self.contexts | self.treatments | self.conditions
         titles = {name: entry.title for name, entry in entries.items()}
-        titles |= {name: variant.get("title") for name, variant in self.variants.items()}
+        titles |= {
+            name: variant.get("title") or name.replace("-", " ").replace("_", " ").capitalize()
+            for name, variant in self.variants.items()
+        }
         titles |= {
             "content": "Content: real against dummy text",
             "framing": "Framing: plain against partner's",

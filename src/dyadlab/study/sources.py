@@ -35,7 +35,7 @@ def read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise DyadlabError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a config file.")
     text = re.sub(
-        r"(?m)^[ \t\xa0]+|[ \t\xa0]+$",
+        r"(?m)^[ \t\xa0]+|(?<=:)\xa0|[ \t\xa0]+$",
         lambda blank: blank[0].expandtabs(4).replace("\xa0", " "),
         re.sub(r"\r\n?", "\n", decode(path.read_bytes())),
     )
@@ -64,9 +64,9 @@ class Source(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Source":
-        values = read_yaml(path) or {}
+        values = read_yaml(path)
         if not isinstance(values, dict):
-            raise DyadlabError(f"{path} must hold `key: value` lines at its top level.")
+            raise DyadlabError(f"{path} is empty, or has no `key: value` lines at its top level.")
         return cls(str(path), values)
 
     def depth(self, key: Key) -> int:

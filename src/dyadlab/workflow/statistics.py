@@ -89,7 +89,7 @@ def provenance(made: list[Metadata]) -> pl.DataFrame:
     counts = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"seconds": pl.Float64}
     rows = [
         {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
-        | {"dequantized": block["dequantized"]}
+        | {"dequantized": block.get("dequantized", False)}
         | engine
         | {"tokens": engine.get("tokens", {}).get("evaluated")}
         for metadata in made

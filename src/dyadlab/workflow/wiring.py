@@ -127,7 +127,7 @@ class Wiring:
 
     def figure_inputs(self, name: str) -> list[str]:
         tables = [*(f"{table}.csv" for table in FIGURES[name].tables), "about.json"]
-        modules = [f"figures/{name}", "drawing", "marks", "rasters", "wording"]
+        modules = [f"figures/{name}", "drawing", "marks", "rasters", "conditions", "wording"]
         code = self.code(*(f"reporting/{module}.py" for module in modules))
         return [*(f"{self.report}/tables/{table}" for table in tables), *code]
 

@@ -31,6 +31,7 @@ def draw(report: Report) -> Figure:
             where = axes.get_yaxis_transform()
             axes.text(1.02, place, text, transform=where, va="center", size=7, weight=weight)
         marks.label_rows(axes, list(map(report.title, variants)))
+        axes.tick_params(left=False)  # or a conclusion would seem to label the next panel
         marks.zero_line(axes, across=True)
         axes.set_title(marks.name_of(report, "baseline", model, treatment))
     marks.label_x(figure, f"Silent − treated switching ({marks.POINTS})")

@@ -28,7 +28,7 @@ def draw(report: Report) -> Figure:
         axes.set(xticks=[0, 1], xticklabels=["A", "B"], xlim=(-0.35, 1.35))
         name = marks.name_of(report, row["variant"], row["model"], width=24)
         axes.set_title(f"{name}\nInteraction\n{with_interval(row)}", size="medium")
-    panels[0].set_ylim(bottom=0)
+    panels[0].set_ylim(0, 1.1 * panels[0].get_ylim()[1])
     marks.label_x(figure, "The partner's last action")
     figure.supylabel("Expected switching (%)", size="medium")
     marks.legend(figure, marks.series(_MESSAGES.values()))

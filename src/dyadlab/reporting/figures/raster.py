@@ -3,11 +3,13 @@ from matplotlib.figure import Figure
 from dyadlab.analysis.tables import Report
 from dyadlab.reporting import marks, rasters
 
-_MOST_ROWS, _MOST_COLUMNS = 8, 12
+_MOST_ROWS, _MOST_COLUMNS = 6, 12
 
 
 def draw(report: Report) -> Figure:
     turns = report["transcripts"]
+    if len(marks.distinct(turns, "variant", "model")) > _MOST_ROWS:
+        turns = marks.baseline(turns)
     rows, columns = (
         marks.distinct(turns, "variant", "model"),
         marks.distinct(turns, "game", "treatment"),
