@@ -14,6 +14,9 @@ from dyadlab.errors import DyadlabError
 from dyadlab.experiments.directions import load_direction
 from dyadlab.models.fetch import fetch
 from dyadlab.models.prepare import prepare
+from dyadlab.reporting.catalogue import FIGURES
+from dyadlab.reporting.drawing import save
+from dyadlab.reporting.page import write_page
 from dyadlab.workflow.jobs import make, stage_jobs
 from dyadlab.workflow.plan import Plan
 from dyadlab.workflow.statistics import analyze_stage
@@ -145,3 +148,18 @@ def test_one_context_has_no_interval_and_says_so_on_a_variant_too(model, folder)
     assert slope.select(pl.col("effect") > 0, "ci_low", "verdict").row(0) == (True, None, "no_data")
     assert "With one context" in report["activations_warnings"]["warning"][0]
     assert "nan" not in (report.folder / "tables/layers.csv").read_text().lower()
+
+
+def test_a_study_whose_dyads_all_fail_still_ends_in_a_page(model, folder):
+    failing = {"decoding": "free", "treatments": ["silent", "talk"], "variants": "no-penalty"}
+    plan, report = run(model, contexts="neutral", rounds=2, **failing)  # it answers "together"
+    for job in stage_jobs(plan, "replay"):
+        make(plan, job.product.path, threads=1, memory_mb=0, gpus=0)
+    for stage in plan.stages:
+        analyze_stage(plan, stage)
+    for name in FIGURES:
+        save(name, report)
+    write_page(report, plan.stages)
+    for table in ("effects", "message_replay", "history_message", "audit"):
+        assert set(report[table]["verdict"]) == {"no_data"}
+    assert "no complete talk dyad to take activations" in (report.folder / "index.html").read_text()

@@ -16,14 +16,15 @@ pytestmark = [
     pytest.mark.skipif(bool(cluster.obstacle()), reason=str(cluster.obstacle())),
 ]
 CONFIG = TINY | {"dyads": 12, "replay": {"dyads": 3}}
+TALK = "results/s/cells/baseline/tiny/harmony/neutral/talk.parquet"
 
 
 def kill_one_job(folder, killed, over):
-    """As soon as any block is stored."""
+    """The talk cell's, as soon as any block is stored."""
     while not killed and not over.is_set():
         if any(folder.glob("results/store/*/*.parquet")):
             for process in psutil.process_iter(["cmdline", "cwd"]):
-                if process.info["cwd"] == str(folder) and {"dyadlab", "make"} <= set(
+                if process.info["cwd"] == str(folder) and {"dyadlab", TALK} <= set(
                     process.info["cmdline"] or ()
                 ):
                     process.kill()

@@ -7,7 +7,7 @@ import polars as pl
 from scipy import special
 
 from dyadlab.analysis import cautions
-from dyadlab.analysis.contrasts import Row, corrected, t_estimate
+from dyadlab.analysis.contrasts import Row, corrected, frame, t_estimate
 from dyadlab.analysis.dyads import agents, annotate
 from dyadlab.analysis.pooling import ALL
 from dyadlab.analysis.transcripts import transcripts
@@ -43,6 +43,17 @@ def analyze_activations(
         "ablation_transcripts": _strongest(turns, layers),
         "engine_agreement": agreement,
         "activations_warnings": cautions.warnings_table(_warnings(layers, agreement, turns)),
+    }
+
+
+def no_activations() -> dict[str, pl.DataFrame]:
+    """The same tables when there is nothing to put in them."""
+    return {
+        "layers": corrected([], _OWN, 1),
+        "ablation_arms": corrected([], ["layer", "arm"], 1),
+        "ablation_transcripts": frame([], [*RUN, "layer"]),
+        "engine_agreement": frame([], [*RUN, "gap_mean", "gap_max"]),
+        "activations_warnings": cautions.warnings_table([]),
     }
 
 

@@ -21,6 +21,7 @@ TABLES = {
 }
 _TEXT = {*CELL, "player", "presentation", "action", "message", "message_seen", "reply", "error"}
 _TEXT |= {"condition", "test", "family", "verdict", "conclusion", "measure", "kind", "warning"}
+_TEXT |= {"outcome", "control", "arm"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"

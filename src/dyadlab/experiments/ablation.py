@@ -8,8 +8,8 @@ import polars as pl
 from dyadlab.engines.interventions import Edit, Intervened, displace, set_component
 from dyadlab.engines.local import LocalEngine
 from dyadlab.experiments.counterfactuals import check_weights
-from dyadlab.experiments.directions import Direction, load_direction
-from dyadlab.experiments.products import Product
+from dyadlab.experiments.directions import Direction, has_directions, load_direction
+from dyadlab.experiments.products import NO_ROWS, Product
 from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.experiments.simulate import turns_frame
 from dyadlab.experiments.store import Store, Weights
@@ -43,6 +43,9 @@ def ablate(
     runner: Runner,
 ) -> None:
     found = product.sources[0]
+    if not has_directions(found):
+        product.write(NO_ROWS, [])
+        return
     direction, weights = load_direction(found, layer), (found.metadata() or {})["weights"]
     frames, blocks = [], []
     for arm, edit in arms(direction, random_controls).items():

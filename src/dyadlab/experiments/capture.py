@@ -11,7 +11,6 @@ from dyadlab.engines.base import two_way
 from dyadlab.engines.interventions import capture as read_streams
 from dyadlab.engines.local import LocalEngine
 from dyadlab.engines.torch_backend import TorchBackend
-from dyadlab.errors import DyadlabError
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
     Decision,
@@ -21,7 +20,7 @@ from dyadlab.experiments.counterfactuals import (
     load_recordings,
     score_as_played,
 )
-from dyadlab.experiments.products import Product, one_set_of_weights
+from dyadlab.experiments.products import NO_ROWS, Product, one_set_of_weights
 from dyadlab.experiments.replay import SPARE_TOKENS
 from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.experiments.store import Store
@@ -56,10 +55,7 @@ def over_recordings(
     name = cells[0].name.model
     units = {recording.unit: recording for group in groups for recording in group}
     if not units:
-        raise DyadlabError(
-            f"{name} has no complete talk dyad in {cells[0].name.game} to take activations from. "
-            "Use `decoding: forced`, or leave it out of `activations: {models: [...]}`."
-        )
+        return NO_ROWS, []
 
     def run(batch: list[Recording], tick: Tick) -> pl.DataFrame:
         engine = runner.engines[name]

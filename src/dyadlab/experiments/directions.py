@@ -36,6 +36,11 @@ class Direction(NamedTuple):
 
 def find_directions(product: Product, seed: int) -> None:
     captured, metadata = product.sources[0].read()
+    known = {"format_version": FORMAT_VERSION, **product.stamp(), "seed": seed}
+    known |= {key: metadata[key] for key in ("content", "weights")}
+    if captured.is_empty():
+        write(product.path, save({}, {"dyadlab": json.dumps(known | {"decisions": 0})}))
+        return
 
     def mean(rows: pl.DataFrame) -> NDArray[np.float64]:
         weights = rows["decisions"].list.len().to_numpy()
@@ -51,16 +56,17 @@ def find_directions(product: Product, seed: int) -> None:
         "means": mean(captured).astype(np.float32),
     }
     described = {
-        "format_version": FORMAT_VERSION,
-        "content": metadata["content"],
-        "weights": metadata["weights"],
-        "seed": seed,
         "captured_by": metadata["blocks"],
         "contexts": captured["context"].unique(maintain_order=True).to_list(),
         "decisions": int(captured["decisions"].list.len().sum()) // 4,
         **captured.select("variant", "model", "game").row(0, named=True),
     }
-    write(product.path, save(tensors, {"dyadlab": json.dumps(product.stamp() | described)}))
+    write(product.path, save(tensors, {"dyadlab": json.dumps(known | described)}))
+
+
+def has_directions(product: Product) -> bool:
+    product.check_current()
+    return bool((product.metadata() or {})["decisions"])
 
 
 def load_direction(product: Product, layer: int) -> Direction:

@@ -16,6 +16,9 @@ from dyadlab.experiments.store import Weights, check_same_weights
 from dyadlab.files import digest
 from dyadlab.results import Metadata, read_metadata, read_result, write_result
 
+# What Experiment 3 writes for a model with no complete talk dyad, so that the study goes on.
+NO_ROWS = pl.DataFrame(schema={"dyad": pl.Int32})
+
 
 @dataclass(frozen=True)
 class Product:

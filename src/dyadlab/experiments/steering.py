@@ -9,8 +9,8 @@ from dyadlab.engines.interventions import Intervened, add
 from dyadlab.engines.local import LocalEngine
 from dyadlab.experiments.capture import Pairs, builds_direction, over_recordings
 from dyadlab.experiments.counterfactuals import CROSSINGS, Recording, decisions_by_round
-from dyadlab.experiments.directions import Direction, load_direction
-from dyadlab.experiments.products import Product
+from dyadlab.experiments.directions import Direction, has_directions, load_direction
+from dyadlab.experiments.products import NO_ROWS, Product
 from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.files import digest
 from dyadlab.results import DECISION, SITE
@@ -64,6 +64,9 @@ def steer(
     runner: Runner,
 ) -> None:
     found, *played = product.sources
+    if not has_directions(found):
+        product.write(NO_ROWS, [])
+        return
     directions = [load_direction(found, layer) for layer in layers]
     work = partial(steer_recordings, pairs, directions, strengths)
     key = digest(product.digest, [direction.digest for direction in directions])

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.activations import analyze_activations
+from dyadlab.analysis.activations import analyze_activations, no_activations
 from dyadlab.analysis.audit import analyze_audit
 from dyadlab.analysis.behaviour import analyze_behaviour
 from dyadlab.analysis.cautions import warnings_table
@@ -40,13 +40,7 @@ def analyze_stage(plan: Plan, stage: str) -> None:
         conditions, asked = list(plan.study.conditions), plan.config.replay.dyads
         tables = analyze_replay(messages, histories, conditions, asked, resampler)
     else:
-        ablated = [plan.ablated(run, layer) for run in plan.runs for layer in plan.layers(run)]
-        captured = pl.concat(plan.captured(run).read()[0].drop("mean") for run in plan.runs)
-        steering, turns = (
-            _rows(map(plan.steered, plan.runs)),
-            _rows([*map(plan.clean, plan.runs), *ablated]),
-        )
-        tables = analyze_activations(steering, turns, captured, plan.config.analysis.alpha)
+        tables = _activations(plan)
     ran = tables[f"{stage}_provenance"] = provenance(made)
     if stage != "audit":  # its cells are the behavioural stage's
         tables[f"{stage}_warnings"].extend(
@@ -57,6 +51,22 @@ def analyze_stage(plan: Plan, stage: str) -> None:
         Report(plan.report, titles=plan.study.catalogue.titles(), synthetic=plan.config.synthetic),
         stage,
     )
+
+
+def _activations(plan: Plan) -> dict[str, pl.DataFrame]:
+    captured = {run: plan.captured(run).read()[0].drop("mean", strict=False) for run in plan.runs}
+    runs = [run for run, rows in captured.items() if len(rows)]
+    if runs:
+        ablated = [plan.ablated(run, layer) for run in runs for layer in plan.layers(run)]
+        steering, turns = _rows(map(plan.steered, runs)), _rows([*map(plan.clean, runs), *ablated])
+        gaps = pl.concat(captured[run] for run in runs)
+        tables = analyze_activations(steering, turns, gaps, plan.config.analysis.alpha)
+    else:
+        tables = no_activations()
+    text = "{} has no complete talk dyad to take activations from. Try `decoding: forced`."
+    absent = [("no data", text.format("/".join(run))) for run in captured if run not in runs]
+    tables["activations_warnings"].extend(warnings_table(absent))
+    return tables
 
 
 def _rows(products: Iterable[Product]) -> pl.DataFrame:

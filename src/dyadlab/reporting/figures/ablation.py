@@ -10,6 +10,8 @@ _ARMS = {"learned": "Direction removed", "random": "Random displacement", "mean"
 def draw(report: Report) -> Figure:
     arms, layers = report["ablation_arms"], report["layers"].filter(outcome="switching")
     runs = marks.distinct(arms, "variant", "model", "game")
+    if not runs:
+        return marks.nothing("No model has a complete talk dyad to take activations from.")
     figure, grid = marks.grid(2, len(runs), 3.3, 1.9, sharex="col", sharey="row")
     for (above, below), (variant, model, game) in zip(grid.T, runs):
         run = {"variant": variant, "model": model, "game": game}

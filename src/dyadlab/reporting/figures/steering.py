@@ -9,6 +9,8 @@ _LINES = {"learned": "Learned direction", "reference": "Random direction"}
 def draw(report: Report) -> Figure:
     table = report["layers"].filter(outcome="slope")
     runs = marks.distinct(table, "variant", "model", "game")
+    if not runs:
+        return marks.nothing("No model has a complete talk dyad to take activations from.")
     figure, grid = marks.grid(2, len(runs), 3.3, 1.8, sharex="col", sharey="row")
     for (above, below), (variant, model, game) in zip(grid.T, runs):
         rows = table.filter(variant=variant, model=model, game=game)
