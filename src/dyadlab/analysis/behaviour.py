@@ -1,5 +1,8 @@
 """The behavioural analysis: all of its tables, from one table of turns."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import polars as pl
 
 from dyadlab.analysis import cautions
@@ -19,9 +22,10 @@ def analyze_behaviour(turns: pl.DataFrame, resampler: Resampler) -> dict[str, pl
     by_agent = agents(annotated)
     by_dyad = dyads(by_agent)
     arms = split_arms(by_dyad)
-    primary = lenient = compare(arms, resampler)
-    if by_dyad["failed"].any():
-        lenient = compare(split_arms(by_dyad, keep_failed=True), resampler)
+    samples = [arms, split_arms(by_dyad, keep_failed=True)] if by_dyad["failed"].any() else [arms]
+    with ThreadPoolExecutor() as pool:  # NumPy releases the interpreter's lock
+        comparisons = list(pool.map(partial(compare, resampler=resampler), samples))
+    primary, lenient = comparisons[0], comparisons[-1]
     counts = by_dyad.group_by(CELL, maintain_order=True).agg(
         dyads=usable().sum(),
         excluded=(~usable()).sum(),
