@@ -52,9 +52,8 @@ def test_a_killed_job_resumes_to_the_same_rows(unbroken, tmp_path, target, momen
     for count in moments:
         run = start("snakemake", target, cwd=folder)
         wait_for(lambda count=count: len(blocks(folder)) >= count, run)
-        for child in psutil.Process(run.pid).children(recursive=True):
-            if "dyadlab" in child.cmdline():
-                child.kill()
+        children = psutil.Process(run.pid).children(recursive=True)
+        next(child for child in children if "dyadlab" in child.cmdline()).kill()
         assert run.communicate()[0]
         assert run.returncode
     assert f"failed: {target}\n  It was killed." in call("dyadlab", "status", cwd=folder)
