@@ -150,6 +150,16 @@ def test_one_context_has_no_interval_and_says_so_on_a_variant_too(model, folder)
     assert "nan" not in (report.folder / "tables/layers.csv").read_text().lower()
 
 
+def test_directions_from_fewer_dyads_of_the_same_block_are_stale(model, folder):
+    small = {"contexts": "neutral", "rounds": 2, "activations": {"dyads": 4, "layers": 2}}
+    many = run(model, **small)[0]
+    run(model, dyads=2, **small)
+    found = many.directions(next(iter(many.runs)))
+    for product in (*found.sources[0].sources, found.sources[0]):
+        make(many, product.path, threads=1, memory_mb=0, gpus=0)
+    assert not found.is_current()
+
+
 def test_a_study_whose_dyads_all_fail_still_ends_in_a_page(model, folder):
     failing = {"decoding": "free", "treatments": ["silent", "talk"], "variants": "no-penalty"}
     plan, report = run(model, contexts="neutral", rounds=2, **failing)  # it answers "together"

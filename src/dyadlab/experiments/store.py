@@ -79,7 +79,10 @@ class Store:
         for path, block in self.blocks().items():
             if found := wanted.intersection(block["units"]):
                 frames.append(pl.read_parquet(path).filter(pl.col("unit").is_in(list(found))))
-                used.append({k: v for k, v in block.items() if k not in ("units", "digest")})
+                # Two readers may take different parts of one block.
+                content = _checksum(repr([block["content"], sorted(found)]).encode())
+                about = {k: v for k, v in block.items() if k not in ("units", "digest")}
+                used.append(about | {"content": content})
                 wanted -= found
         if wanted:
             raise DyadlabError(f"{self.folder} lost a block while it was read. Run again.")
