@@ -183,3 +183,17 @@ def test_a_real_llama_server_agrees_with_the_local_engine(folder):
         .is_null()
         .equals(answers["reply"].str.strip_chars().is_in(["A", "B", "a", "b"]), check_names=False)
     )
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")
+def test_a_stray_byte_from_a_real_llama_server_is_just_text(folder):
+    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
+    weights["token_embd.weight"][:, 0] = 3
+    weights["output.weight"][[tokens.index("x"), tokens.index("\xa9")], 0] = 9  # the byte, alone
+    path = write_model(folder / "tiny.gguf", weights=weights)
+    with serving("llama-server", path, ["--ctx-size", 2048, "--threads", 1]) as url:
+        model = Model(url=url, served_as="tiny", server="llama-server")
+        requests = [ask("Choose", n)._replace(max_tokens=12) for n in range(4)]
+        replies = HttpEngine("m", model, Sampler(temperature=5, top_k=2)).generate(requests)
+    assert set("".join(reply.text for reply in replies)) == {"x", "\ufffd"}
+    assert [len(reply.text) for reply in replies] == [12] * 4

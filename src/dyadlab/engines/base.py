@@ -57,7 +57,7 @@ class Score(NamedTuple):
 
 class Reply(NamedTuple):
     text: str
-    truncated: bool
+    truncated: bool | None  # None if a server didn't say
     score: Score | None = None  # in the action phase
 
 

@@ -78,7 +78,8 @@ class HttpEngine:
         fields = sampler_fields(self.model, self.sampler) | {"max_tokens": request.max_tokens}
         choice = self._complete(request, fields)
         text = choice["message"].get("content") or ""
-        return Reply(text.encode(errors="ignore").decode(), choice.get("finish_reason") == "length")
+        cut_off = choice["finish_reason"] == "length" if "finish_reason" in choice else None
+        return Reply(text.encode(errors="ignore").decode(), cut_off)
 
     def _score(self, request: Request) -> Score:
         # With the sampler off, the answer is raw whether a server reports before or after it.
@@ -106,6 +107,8 @@ class HttpEngine:
             **fields,
         }
         response = self._post(body)
+        if (text := _quoted_reply(response)) is not None:
+            return {"message": {"content": text}}
         try:
             answer = response.json()
             usage, choice = answer.get("usage") or {}, answer["choices"][0]
@@ -127,7 +130,7 @@ class HttpEngine:
                 if isinstance(error, httpx.ConnectError) and attempt >= 2 and not self._answers:
                     break
             else:
-                if response.is_success:
+                if response.is_success or _quoted_reply(response) is not None:
                     return response
                 problem = f"HTTP {response.status_code}: {response.text}"
                 wait = max(wait, retry_after(response.headers.get("Retry-After", "")))
@@ -142,6 +145,18 @@ class HttpEngine:
 
     def _failure(self, problem: str) -> DyadlabError:
         return DyadlabError(f"{self.name} at {self._url}: {self._redacted(problem)[:400]}")
+
+
+def _quoted_reply(response: httpx.Response) -> str | None:
+    """Some builds of llama-server fail on a stray byte from their model, and quote its reply."""
+    if response.status_code != 500:
+        return None
+    try:
+        message = response.json()["error"]["message"]
+        quoted = re.fullmatch(r"(?s)Failed to parse input at pos \d+: (.*)", message)
+    except (ValueError, KeyError, TypeError):
+        return None
+    return quoted[1] if quoted else None
 
 
 def retry_after(header: str) -> float:
