@@ -1,4 +1,4 @@
-"""llama-server on loopback, built from the source and with the flags of our own library."""
+"""llama-server on loopback, running on the same build of llama.cpp as our engine."""
 
 import os
 import shlex
@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,29 @@ from dyadlab.engines.http import HttpEngine
 from dyadlab.models.llama_source import cache_folder, llama_source
 
 _STARTUP_SECONDS = 120
-_LEFT_OUT = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
+_LEFT_OUT = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "BUILD_UI", "USE_PREBUILT_UI")
+# `/fast` builds a target without those it depends on, which here are the installed libraries.
+_TARGETS = ("llama-ui", "cpp-httplib", "llama-common-base", "server-context/fast")
+_TARGETS += ("llama-server-impl/fast", "llama-server/fast")
 
 
 def build_server() -> Path:
-    """Once. Like llama-cpp-python's own build, it takes further flags from CMAKE_ARGS."""
+    """Compile the server's own code once, and have it load the libraries that our engine loads."""
     build = cache_folder() / "llama-server"
     program = build / "bin" / "llama-server"
+    program.parent.mkdir(parents=True, exist_ok=True)
+    for library in distribution("llama-cpp-python").files or ():
+        if library.parent.name.startswith("lib") and ".so" in library.suffixes:
+            link = program.with_name(library.name)
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path(library.locate()).absolute())
     if not program.exists():
         flags = [f"-DLLAMA_{part}=OFF" for part in _LEFT_OUT]
-        flags += ["-DCMAKE_BUILD_TYPE=Release", *shlex.split(os.environ.get("CMAKE_ARGS", ""))]
+        flags += ["-G", "Unix Makefiles", "-DCMAKE_BUILD_TYPE=Release"]
+        flags += ["-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags"]  # so they find each other
         subprocess.run(["cmake", "-S", llama_source(), "-B", build, *flags], check=True)
-        jobs = ["--parallel", str(os.cpu_count())]
-        subprocess.run(["cmake", "--build", build, "--target", "llama-server", *jobs], check=True)
+        for target in _TARGETS:
+            subprocess.run(["make", "-C", build, f"-j{os.cpu_count()}", target], check=True)
     return program
 
 
