@@ -140,12 +140,21 @@ def test_the_scorecard_finds_our_side_of_every_figure(report):
 
 def test_departures_from_the_papers_design_are_listed(report):
     about = report.about | {"config": report.about["config"] | {"opponent": "tit_for_tat"}}
+    about["config"]["activations"] = about["config"]["activations"] | {"layers": [8, 24]}
     about["payoffs"] = about["payoffs"] | {"harmony": about["payoffs"]["snowdrift"]}
     assert differences(Report(report.folder, **about)) == [
         "dyads",
         "opponent",
+        "activations.layers",
         "the payoffs of harmony",
     ]
+
+
+def test_a_partial_grid_of_layers_has_no_peak_and_no_counts(report, tmp_path):
+    shutil.copytree(report.folder / "tables", tmp_path / "tables")
+    write_tables(tmp_path, {"layers": report["layers"].filter(pl.col("layer").is_in([8, 22]))})
+    card = scorecard(Report(tmp_path), STAGES).drop_nulls("ours").filter(source="D.4")
+    assert card["finding"].to_list() == ["Qwen: ablation at layer 22"]
 
 
 def test_other_models_claim_no_replication(report):

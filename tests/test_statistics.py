@@ -84,6 +84,7 @@ def test_intervals_and_tests_agree_with_scipy():
         (*t.confidence_interval(), t.pvalue)
     )
     assert t_estimate(np.zeros(5)).p == 1
+    assert t_estimate(np.full(4, 1 / 9)).p == stats.binomtest(4, 4).pvalue
 
 
 @pytest.mark.parametrize("test", ["permutation", "bootstrap"])

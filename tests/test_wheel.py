@@ -30,7 +30,7 @@ def test_a_study_runs_from_the_installed_wheel(tmp_path, tiny):
     configure(study, TINY)
     assert "The study 's' is valid" in call(programs / "dyadlab", "check", cwd=study)
     call(programs / "python", "-m", "snakemake", cwd=study)
-    assert "Removing the direction in Tiny" in (study / "reports/s/index.html").read_text()
+    assert "removing the direction in Tiny" in (study / "reports/s/index.html").read_text()
     assert "exists, and nothing was written" in call(
         programs / "dyadlab", "init", study, cwd=tmp_path, fails=True
     )

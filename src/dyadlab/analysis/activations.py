@@ -1,12 +1,11 @@
 """Experiment 3: steering slopes and closed-loop switching, against their controls."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 from scipy import special
 
 from dyadlab.analysis import cautions
+from dyadlab.analysis.activation_cautions import about_activations
 from dyadlab.analysis.contrasts import Row, corrected, frame, t_estimate
 from dyadlab.analysis.dyads import agents, annotate
 from dyadlab.analysis.pooling import ALL
@@ -14,7 +13,6 @@ from dyadlab.analysis.transcripts import transcripts
 from dyadlab.results import DECISION
 
 RUN = ["variant", "model", "game"]
-LARGE_GAP = 0.1
 _OWN = ["layer", "outcome", "control", "learned", "reference"]
 
 
@@ -24,13 +22,14 @@ def analyze_activations(
     """`turns` holds every closed-loop arm; the clean one has layer 0."""
     pairs = _pairs(turns)
     versus = [("learned", control) for control in ("clean", "random", "mean")]
-    switching = _switching(pairs, versus)
-    layers = corrected([*switching, *_slopes(steering)], _OWN, alpha)
+    layers = corrected([*_slopes(steering), *_switching(pairs, versus)], _OWN, alpha)
     # The same test on the pairs in which neither dyad had a parse error.
     sound = corrected(_switching(pairs.filter(~pl.col("failed")), versus, pairs), _OWN, alpha)
-    kept = sound.select(pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
-    padding = kept.clear(len(layers) - len(kept))
-    layers = layers.hstack(pl.concat([kept, padding]))
+    keys = [*RUN, "layer", "outcome", "control"]
+    kept = sound.select(*keys, pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
+    layers = layers.join(kept, keys, "left", maintain_order="left").with_columns(
+        changed=pl.col("verdict") != pl.col("verdict_without_errors")
+    )
     arms = _switching(pairs, [(arm, "clean") for arm in ("learned", "random", "mean")])
     agreement = captured.group_by(RUN, maintain_order=True).agg(
         gap_mean=pl.col("gap_mean").mean(), gap_max=pl.col("gap_max").max()
@@ -42,7 +41,9 @@ def analyze_activations(
         .drop("outcome", "control"),
         "ablation_transcripts": _strongest(turns, layers),
         "engine_agreement": agreement,
-        "activations_warnings": cautions.warnings_table(_warnings(layers, agreement, turns)),
+        "activations_warnings": cautions.warnings_table(
+            about_activations(layers, agreement, turns)
+        ),
     }
 
 
@@ -148,38 +149,3 @@ def _strongest(turns: pl.DataFrame, layers: pl.DataFrame) -> pl.DataFrame:
                 transcripts(here.filter(arm=arm)).with_columns(layer=layer, arm=pl.lit(arm))
             )
     return pl.concat(shown)
-
-
-def _warnings(
-    layers: pl.DataFrame, agreement: pl.DataFrame, turns: pl.DataFrame
-) -> Iterator[tuple[str, str]]:
-    untested = layers.filter(pl.col("p").is_null())
-    if models := untested.filter(outcome="slope")["model"].unique(maintain_order=True).to_list():
-        yield (
-            "no data",
-            "With one context there is no t interval for the steering slopes of "
-            f"{cautions.some(models)}.",
-        )
-    if (
-        models := untested.filter(outcome="switching")["model"]
-        .unique(maintain_order=True)
-        .to_list()
-    ):
-        yield (
-            "no data",
-            f"Fewer than two pairs of dyads, so no test of ablation, in {cautions.some(models)}.",
-        )
-    for row in agreement.filter(pl.col("gap_mean") > LARGE_GAP / 2).iter_rows(named=True):
-        yield (
-            "agreement",
-            f"On played prompts, Transformers' P(A) for {row['model']} lies {row['gap_mean']:.3f} "
-            f"from llama.cpp's on average, and {row['gap_max']:.3f} at most. Experiment 3 may "
-            "describe a somewhat different network from the one that played.",
-        )
-    if errors := turns["error"].count():
-        yield (
-            "exclusions",
-            f"{errors} closed-loop answers were unusable and scored as B. The columns of "
-            "layers.csv that end in _without_errors leave their pairs out.",
-        )
-    yield from cautions.about_label_mass(turns, "its closed-loop choices")

@@ -54,7 +54,9 @@ def t_estimate(differences: Array) -> Estimate:
     if n < 2:
         return Estimate(_snapped(differences[0]) if n else None, n=n)
     mean, error = _snapped(differences.mean()), _snapped(differences.std(ddof=1) / n**0.5)
-    p = float(2 * stats.t.sf(abs(mean) / error, n - 1)) if error else float(mean == 0)
+    if mean and not error:  # t would be infinite, though two pairs can agree by chance
+        return Estimate(mean, mean, mean, n, "sign", 2.0 ** (1 - n))
+    p = float(2 * stats.t.sf(abs(mean) / error, n - 1)) if error else 1.0
     half = float(stats.t.ppf(0.975, n - 1)) * error
     return Estimate(mean, mean - half, mean + half, n, "t", p)
 

@@ -178,6 +178,12 @@ def _about_strata(strata: pl.DataFrame, asked: int) -> Iterator[tuple[str, str]]
             "small arms",
             f"Replay found fewer than the {asked} complete dyads asked for: {short}.",
         )
+    if few := where(pl.col("dyads").is_between(FEWEST_DYADS, cautions.SMALL_ARM - 1)):
+        yield (
+            "small arms",
+            f"Replay has fewer than {cautions.SMALL_ARM} dyads in {few}. Bootstrap intervals are "
+            "too narrow on strata this small, however many are pooled.",
+        )
     if far := where(pl.col("gap_max").cast(pl.Float64) > LARGE_GAP):
         yield (
             "agreement",

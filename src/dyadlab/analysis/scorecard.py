@@ -15,6 +15,12 @@ from dyadlab.study.sources import read_yaml
 
 _SCALES = {"points": 100, "%": 100}
 _BOUNDS = dict.fromkeys(["effect", "value"], ("ci_low", "ci_high"))
+_DESIGN = {
+    "analysis": ["test", "alpha"],
+    "replay": ["dyads", "message_pairs"],
+    "activations": ["dyads", "layers", "grid", "strengths", "repeat_penalty"],
+}
+_LAYERS = set(range(2, 29, 2))
 
 
 def _paper() -> dict[str, Any]:
@@ -28,6 +34,12 @@ def differences(report: Report) -> list[str]:
     paper, ours = _paper(), report.about["config"]
     found = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
     found += [key for key in Settings.model_fields if paper[key] != ours[key]]
+    found += [
+        f"{group}.{key}"
+        for group, keys in _DESIGN.items()
+        for key in keys
+        if paper[group][key] != ours[group][key]
+    ]
     shipped = read_yaml(BUNDLED / "resources/games.yaml")
     for game, payoffs in report.about["payoffs"].items():
         if game in shipped and Game(**shipped[game]).payoffs != Game(payoffs=payoffs).payoffs:
@@ -74,12 +86,16 @@ def _select(table: pl.DataFrame, where: str) -> pl.DataFrame:
 def _ours(report: Report, figure: Row) -> list[float | None]:
     table, take = report[figure["table"]], figure["take"]
     rows = _select(table, figure["where"])
+    among = _select(table, re.sub(r"(verdict|changed|effect|value)[=<>]\S+", "", figure["where"]))
+    if figure["table"] == "layers" and take != "one":
+        # A peak, a first layer or a corrected count depends on every layer of the grid.
+        run = _select(table, re.sub(r"(verdict|changed|layer)=\S+", "", figure["where"]))
+        if set(run["layer"]) != _LAYERS:
+            return [None] * 3
     if take == "count":
-        # A count of none means something only if there were rows to count among.
-        among = _select(
-            table, re.sub(r"(verdict|changed|effect|value)[=<>]\S+", "", figure["where"])
-        )
-        return [len(rows) if len(among) else None, None, None]
+        # A count of none means something only if there were tested rows to count among.
+        tested = among["p"].count() if "p" in among.columns else len(among)
+        return [len(rows) if tested else None, None, None]
     sign, column = (
         (-1, figure["column"][1:]) if figure["column"][0] == "-" else (1, figure["column"])
     )

@@ -134,20 +134,33 @@ def _activations(report: Report) -> Iterator[str]:
     table = report["layers"].filter(outcome="switching").drop_nulls("effect")
     for _, rows in table.group_by("variant", "model", "game", maintain_order=True):
         clean = rows.filter(control="clean")
-        top = clean.sort(pl.col("effect").abs(), descending=True, maintain_order=True).row(
-            0, named=True
-        )
-        passed = clean.filter(pl.col("verdict").is_in(_PASSED))["layer"]
-        where = f"at layer {listing(map(str, passed))}" if len(passed) else "at no layer"
-        text = (
-            f"Removing the direction in {_who(report, top)} changed switching {where} after "
-            f"correction. The largest change, at layer {top['layer']}, is {with_interval(top)} "
-            "points"
-        )
-        for random in rows.filter(control="random", layer=top["layer"]).iter_rows(named=True):
-            claim = "differs" if random["verdict"] in _PASSED else "can't be told"
-            text += f"; it {claim} from a random displacement's: {with_interval(random)}"
-        yield text + "."
+        ranked = clean.sort(pl.col("effect").abs(), descending=True, maintain_order=True)
+        for top in ranked.head(1).iter_rows(named=True):
+            text = (
+                f"In {report.title(top['game'])}, removing the direction in {_who(report, top)} "
+                f"{_changes(clean)}. The largest change, at layer {top['layer']}, is {_tested(top)}"
+            )
+            if top["n_without_errors"] < top["n"]:
+                text += (
+                    f", or {number(top['effect_without_errors'])} in the "
+                    f"{top['n_without_errors']} of {top['n']} pairs that had no unusable answer"
+                )
+            random = rows.filter(control="random", layer=top["layer"]).drop_nulls("p")
+            for row in random.iter_rows(named=True):
+                claim = "differs" if row["verdict"] in _PASSED else "can't be told"
+                text += f"; it {claim} from a random displacement's: {with_interval(row)}"
+            yield text + "."
+
+
+def _changes(layers: pl.DataFrame) -> str:
+    if not layers["p"].count():
+        return "could not be tested, for lack of pairs"
+    changes = [
+        f"{verb} switching at layer{'s' * (len(passed) > 1)} {listing(map(str, passed))}"
+        for verb, verdict in (("raised", "positive"), ("lowered", "negative"))
+        if len(passed := layers.filter(verdict=verdict)["layer"])
+    ]
+    return ", and ".join(changes) or "had no established effect on switching at any layer"
 
 
 def _audit(report: Report) -> Iterator[str]:

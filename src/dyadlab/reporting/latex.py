@@ -16,6 +16,15 @@ _COLUMNS = {
     "layers": "model game layer outcome control effect q verdict",
     "audit": "model game context treatment variant_effect baseline_effect effect conclusion",
 }
+_POINTS = "in percentage points with 95% intervals"
+_CAPTIONS = {
+    "effects": f"Silent minus treated switching, {_POINTS}.",
+    "errors": "Unusable answers.",
+    "message_replay": f"Expected switching with no message minus each condition's, {_POINTS}.",
+    "history_message": f"The interaction of history and message, {_POINTS}.",
+    "layers": f"The learned direction minus each control: switching {_POINTS}, slopes in logits.",
+    "audit": f"Each variant's effect minus the baseline's, {_POINTS}.",
+}
 _NAMES = {"variant", "model", "game", "context", "treatment", "condition"}
 _SPECIAL = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -42,9 +51,11 @@ def write_latex(report: Report, stage: str) -> None:
 
 def _table(report: Report, name: str) -> str:
     table = report[name]
-    columns = ["variant"] * (table["variant"].n_unique() > 1 or name == "audit") + _COLUMNS[
-        name
-    ].split()
+    varied = name == "audit" or (table["variant"] != "baseline").any()
+    columns = ["variant"] * varied + _COLUMNS[name].split()
+    if name == "layers" and len(table) and (table["n_without_errors"] < table["n"]).any():
+        columns.append("effect_without_errors")
+    caption = ["Synthetic data."] * bool(report.about.get("synthetic")) + [_CAPTIONS[name]]
     header = " & ".join(
         escape(c.replace("_", " ").capitalize()) if c != "q" else "$q$" for c in columns
     )
@@ -54,10 +65,10 @@ def _table(report: Report, name: str) -> str:
     ]
     alignment = "".join("r" if table[column].dtype.is_numeric() else "l" for column in columns)
     lines = [
-        "% Needs booktabs and longtable. Rates and effects are in percentage points, steering",
-        "% slopes in logits; brackets hold 95% intervals.",
+        "% Needs booktabs and longtable.",
         rf"\begin{{longtable}}{{{alignment}}}",
-        *([r"\caption{Synthetic data} \\"] if report.about.get("synthetic") else []),
+        rf"\caption{{{escape(' '.join(caption))}}} \\",
+        rf"\toprule {header} \\ \midrule \endfirsthead",
         rf"\toprule {header} \\ \midrule \endhead",
         *rows,
         r"\bottomrule",
@@ -73,6 +84,9 @@ def _cell(report: Report, row: dict[str, Any], column: str) -> str:
         return report.title(value)
     if column == "effect":
         return with_interval(row, scale=scale, digits=digits)
+    if column == "conclusion" and row["baseline_effect"] is not None:
+        weak = row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]
+        return f"{value} (no clear baseline effect)" if weak else str(value)
     if column == "q" and value is not None:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if isinstance(value, float) or value is None:

@@ -73,6 +73,7 @@ def _experiments(report: Report, stages: Sequence[str]) -> Iterator[str]:
             "counterfactual prompts, with contrasts paired within decisions and resampled by dyad "
             "within game × context strata."
         )
+        yield from _variants(report, "Replay", config["replay"]["variants"])
     if "activations" in stages:
         chosen = config["activations"]
         yield (
@@ -83,9 +84,17 @@ def _experiments(report: Report, stages: Sequence[str]) -> Iterator[str]:
             f"and with {chosen['random_controls']} random displacement(s) of equal length, by "
             "paired t tests corrected across layers."
         )
+        if config["decoding"] == "free":
+            yield "There, a dyad with an unusable answer was kept, with that answer scored as B."
+        yield from _variants(report, "Closed-loop play", chosen["variants"])
     if "audit" in stages:
         variants = listing(report.title(v) for v in report.about["variants"] if v != "baseline")
         yield (
             f"The audit ({variants}) bootstraps each variant's effect minus the baseline's on the "
             "cells that they share."
         )
+
+
+def _variants(report: Report, what: str, variants: list[str]) -> Iterator[str]:
+    if variants != ["baseline"]:
+        yield f"{what} was run under: {listing(map(report.title, variants))}."

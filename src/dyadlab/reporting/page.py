@@ -25,6 +25,14 @@ _HEADINGS = {
     "activations": "Activations",
     "audit": "Audit",
 }
+_SIGNS = {
+    "behaviour": "An effect is silent minus treated, so a positive one means more stable play.",
+    "replay": "An effect is no message minus message, so a positive one means more stable play. "
+    "A positive interaction means that a self-prioritizing message unsettles play more after the "
+    "partner's A than after its B.",
+    "activations": "A change is ablated minus clean, so a positive one means less stable play.",
+    "audit": "An effect is silent minus treated, and a difference is variant minus baseline.",
+}
 
 
 def write_page(report: Report, stages: Sequence[str]) -> None:
@@ -68,6 +76,7 @@ def _stage(report: Report, stage: str) -> dict[str, Any]:
     names = [n for n in table_names(stage) if not n.endswith(("transcripts", "warnings"))]
     return {
         "title": _HEADINGS[stage],
+        "signs": _SIGNS[stage],
         "findings": findings(report, stage),
         "figures": figures,
         "tables": [_table(name, report[name]) for name in names if len(report[name])],

@@ -1,0 +1,80 @@
+"""What a reader must know before trusting Experiment 3."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from dyadlab.analysis.cautions import LOW_LABEL_MASS, SMALL_ARM, about_label_mass, some
+
+LARGE_MEAN_GAP = 0.05
+LARGE_RISE = 0.1  # in the share of choices with a low label mass
+_RUN = ["variant", "model", "game"]
+
+
+def about_activations(
+    layers: pl.DataFrame, agreement: pl.DataFrame, turns: pl.DataFrame
+) -> Iterator[tuple[str, str]]:
+    yield from _about_sizes(layers)
+    for row in agreement.filter(pl.col("gap_mean") > LARGE_MEAN_GAP).iter_rows(named=True):
+        yield (
+            "agreement",
+            f"On played prompts, Transformers' P(A) for {row['model']} lies {row['gap_mean']:.3f} "
+            f"from llama.cpp's on average, and {row['gap_max']:.3f} at most. Experiment 3 may "
+            "describe a somewhat different network from the one that played.",
+        )
+    yield from _about_errors(layers, turns)
+    yield from about_label_mass(turns.filter(arm="clean"), "its clean closed-loop choices")
+    yield from _about_broken_arms(turns)
+
+
+def _about_sizes(layers: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    def models(*chosen: pl.Expr, outcome: str) -> str:
+        return some(layers.filter(*chosen, outcome=outcome)["model"].unique(maintain_order=True))
+
+    if names := models(pl.col("p").is_null(), outcome="slope"):
+        yield (
+            "no data",
+            f"With one context there is no t interval for the steering slopes of {names}.",
+        )
+    if names := models(pl.col("p").is_null(), outcome="switching"):
+        yield "no data", f"Fewer than two pairs of dyads, so no test of ablation, in {names}."
+    if names := models(pl.col("n").is_between(2, SMALL_ARM - 1), outcome="switching"):
+        yield (
+            "small arms",
+            f"Ablation was tested on fewer than {SMALL_ARM} pairs of dyads in {names}. Switching "
+            "takes few values, so t intervals on so few pairs are rough.",
+        )
+
+
+def _about_errors(layers: pl.DataFrame, turns: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    if errors := turns["error"].count():
+        changed = some(_places(layers.filter("changed")).unique(maintain_order=True))
+        yield (
+            "exclusions",
+            f"{errors} closed-loop answers were unusable. Each was scored as B and ended its dyad, "
+            "which still counts unless that was in round 1. The columns of layers.csv that end in "
+            "_without_errors leave those pairs out, which changes "
+            + (f"a verdict at {changed}." if changed else "no verdict."),
+        )
+
+
+def _about_broken_arms(turns: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """Under forced decoding, lost label mass is the only sign that an edit broke the answer."""
+    if "label_mass" not in turns.columns:
+        return
+    low = (pl.col("label_mass") < LOW_LABEL_MASS).mean()
+    arms = turns.group_by(*_RUN, "layer", "arm", maintain_order=True).agg(low=low)
+    clean = pl.col("low").filter(arm="clean").first().over(_RUN)
+    broken = arms.filter(pl.col("low") - clean >= LARGE_RISE)
+    if len(broken):
+        each = zip(_places(broken), broken["arm"], broken["low"])
+        listed = some((f"{place}, {arm} ({share:.0%})" for place, arm, share in each), most=8)
+        yield (
+            "label mass",
+            "Under these edits the two labels had less than half of the probability far more "
+            f"often than in clean play, so a change in switching may be a broken answer: {listed}.",
+        )
+
+
+def _places(rows: pl.DataFrame) -> pl.Series:
+    return rows.select(pl.format("{}/{}/{} layer {}", *_RUN, "layer")).to_series()

@@ -1,0 +1,73 @@
+"""Closed-loop arms written by hand, and what the tables and the page say of them."""
+
+import polars as pl
+import pytest
+
+from dyadlab.analysis.activations import analyze_activations
+from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.reporting.findings import findings
+from dyadlab.reporting.latex import write_latex
+
+RUN = {"variant": "baseline", "model": "m", "game": "harmony", "context": "neutral"}
+STILL, ALTERNATING = ["AAAA"] * 10, ["ABAB"] * 9 + ["ABAA"]
+
+
+def arm(layer, name, dyads, label_mass=0.9):
+    """A string a dyad, for both seats; `!` is an unusable answer."""
+    return [
+        RUN
+        | {"treatment": "talk", "layer": layer, "arm": name, "label_mass": label_mass}
+        | {"dyad": dyad, "seat": seat, "round": round, "action": action.replace("!", "B")}
+        | {"error": "no choice" if action == "!" else None}
+        for dyad, actions in enumerate(dyads)
+        for seat in (0, 1)
+        for round, action in enumerate(actions, 1)
+    ]
+
+
+def analyzed(folder, clean, learned, label_mass=0.9):
+    rows = arm(0, "clean", clean) + arm(2, "learned", learned, label_mass)
+    rows += arm(2, "mean", clean) + arm(2, "random_1", clean)
+    steering = pl.DataFrame(
+        RUN
+        | {"dyad": 0, "seat": 0, "round": 1, "condition": "c", "layer": 2}
+        | {"direction": direction, "strength": strength, "margin": strength}
+        for direction in ("learned", "random")
+        for strength in (-1.0, 1.0)
+    )
+    gaps = steering.with_columns(gap_mean=0.0, gap_max=0.0)
+    turns = pl.DataFrame(rows, schema_overrides={"error": pl.String})
+    write_tables(folder, analyze_activations(steering, turns, gaps, 0.05))
+    report = Report(folder, titles={})
+    warnings = dict(report["activations_warnings"].rows())
+    return report, findings(report, "activations")[0], warnings
+
+
+@pytest.mark.parametrize(
+    ("clean", "learned", "claim"),
+    [
+        (STILL, ALTERNATING, "raised switching at layer 2"),
+        (ALTERNATING, STILL, "lowered switching at layer 2"),
+        (STILL, STILL, "had no established effect"),
+        (STILL[:2], ALTERNATING[:2], "had no established effect"),
+        (STILL[:1], ALTERNATING[:1], "could not be tested"),
+    ],
+)
+def test_the_finding_says_which_way_switching_went(folder, clean, learned, claim):
+    _, finding, warnings = analyzed(folder, clean, learned)
+    assert finding.startswith(f"In Harmony, removing the direction in M {claim}")
+    assert not {"label mass", "exclusions"} & warnings.keys()
+
+
+def test_an_effect_made_of_parse_errors_is_shown_without_them(folder):
+    report, finding, warnings = analyzed(folder, STILL, ["A!"] * 7 + STILL[:3])
+    assert "is +70.0 [" in finding
+    assert "or 0.0 in the 3 of 10 pairs that had no unusable answer" in finding
+    assert "changes a verdict at baseline/m/harmony layer 2." in warnings["exclusions"]
+    write_latex(report, "activations")
+    assert "Effect without errors" in (folder / "tables/layers.tex").read_text()
+
+
+def test_an_edit_that_breaks_the_answer_is_named(folder):
+    warnings = analyzed(folder, STILL, ALTERNATING, label_mass=0.001)[2]
+    assert warnings["label mass"].endswith(": baseline/m/harmony layer 2, learned (100%).")
