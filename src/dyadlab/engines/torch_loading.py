@@ -2,10 +2,14 @@
 
 import io
 import platform
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import gguf as gguf_py
 import torch
 import transformers
 
@@ -38,10 +42,10 @@ def load_network(
     transformers.logging.disable_progress_bar()
     source, file = (safetensors, {}) if safetensors else (gguf.parent, {"gguf_file": gguf.name})
     try:
-        config = transformers.AutoConfig.from_pretrained(source, **file)
-        if not safetensors:
-            _complete(config, header)
-        with redirect_stderr(io.StringIO()):  # a progress bar that can't be switched off
+        with _quick_and_quiet():
+            config = transformers.AutoConfig.from_pretrained(source, **file)
+            if not safetensors:
+                _complete(config, header)
             network, report = transformers.AutoModelForCausalLM.from_pretrained(
                 source, config=config, dtype=dtype, output_loading_info=True, **file
             )
@@ -69,6 +73,14 @@ def load_network(
                 if isinstance(child, torch.nn.Linear):
                     setattr(module, name, _PackedLinear(child))
     return network, size
+
+
+@contextmanager
+def _quick_and_quiet() -> Iterator[None]:
+    """Transformers would parse a GGUF twice, and build gguf's table of names for every module."""
+    cached = {name: cache(getattr(gguf_py, name)) for name in ("GGUFReader", "get_tensor_name_map")}
+    with patch.multiple(gguf_py, **cached), redirect_stderr(io.StringIO()):  # for a progress bar
+        yield
 
 
 class _PackedLinear(torch.nn.Module):
