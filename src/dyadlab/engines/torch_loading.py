@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import gguf as gguf_py
 import torch
 import transformers
+from gguf import GGUFReader, get_tensor_name_map
 
 from dyadlab.engines.gguf_header import Header, read_header
 from dyadlab.engines.memory import Machine
@@ -78,8 +78,11 @@ def load_network(
 @contextmanager
 def _quick_and_quiet() -> Iterator[None]:
     """Transformers would parse a GGUF twice, and build gguf's table of names for every module."""
-    cached = {name: cache(getattr(gguf_py, name)) for name in ("GGUFReader", "get_tensor_name_map")}
-    with patch.multiple(gguf_py, **cached), redirect_stderr(io.StringIO()):  # for a progress bar
+    with (
+        patch("gguf.GGUFReader", cache(GGUFReader)),
+        patch("gguf.get_tensor_name_map", cache(get_tensor_name_map)),
+        redirect_stderr(io.StringIO()),  # a progress bar that can't be switched off
+    ):
         yield
 
 
