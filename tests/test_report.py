@@ -106,9 +106,10 @@ def test_latex_keeps_text_as_text(report):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
-def test_the_latex_tables_compile(report, tmp_path):
+def test_the_latex_tables_compile_and_fit_a_page(report, tmp_path):
     tables = "".join(path.read_text() for path in report.folder.glob("tables/*.tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}"
+    preamble += r"\setlength{\textwidth}{18cm}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
     run = subprocess.run(
         ["pdflatex", "-halt-on-error", "t.tex"],
@@ -118,6 +119,7 @@ def test_the_latex_tables_compile(report, tmp_path):
         input="",
     )
     assert run.returncode == 0, run.stdout[-1500:]
+    assert "Overfull \\hbox" not in run.stdout
 
 
 def test_the_scorecard_finds_our_side_of_every_figure(report):

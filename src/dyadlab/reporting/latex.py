@@ -23,7 +23,14 @@ _CAPTIONS = {
     "message_replay": f"Expected switching with no message minus each condition's, {_POINTS}.",
     "history_message": f"The interaction of history and message, {_POINTS}.",
     "layers": f"The learned direction minus each control: switching {_POINTS}, slopes in logits.",
-    "audit": f"Each variant's effect minus the baseline's, {_POINTS}.",
+    "audit": f"Each variant's effect minus the baseline's, {_POINTS}. "
+    "An asterisk marks a baseline with no clear effect of its own.",
+}
+_HEADINGS = {"q": "$q$", "after_a": "After A", "after_b": "After B"}
+_AUDIT_HEADINGS = {
+    "variant_effect": "Effect",
+    "baseline_effect": "Baseline",
+    "effect": "Difference",
 }
 _NAMES = {"variant", "model", "game", "context", "treatment", "condition"}
 _SPECIAL = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -56,9 +63,8 @@ def _table(report: Report, name: str) -> str:
     if name == "layers" and len(table) and (table["n_without_errors"] < table["n"]).any():
         columns.append("effect_without_errors")
     caption = ["Synthetic data."] * bool(report.about.get("synthetic")) + [_CAPTIONS[name]]
-    header = " & ".join(
-        escape(c.replace("_", " ").capitalize()) if c != "q" else "$q$" for c in columns
-    )
+    headings = _AUDIT_HEADINGS if name == "audit" else _HEADINGS
+    header = " & ".join(headings.get(c, c.replace("_", " ").capitalize()) for c in columns)
     rows = [
         " & ".join(escape(_cell(report, row, column)) for column in columns) + r" \\"
         for row in table.iter_rows(named=True)
@@ -66,13 +72,14 @@ def _table(report: Report, name: str) -> str:
     alignment = "".join("r" if table[column].dtype.is_numeric() else "l" for column in columns)
     lines = [
         "% Needs booktabs and longtable.",
+        r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}",
         rf"\begin{{longtable}}{{{alignment}}}",
         rf"\caption{{{escape(' '.join(caption))}}} \\",
         rf"\toprule {header} \\ \midrule \endfirsthead",
         rf"\toprule {header} \\ \midrule \endhead",
         *rows,
         r"\bottomrule",
-        r"\end{longtable}",
+        r"\end{longtable}\endgroup",
     ]
     return "\n".join(lines) + "\n"
 
@@ -86,7 +93,7 @@ def _cell(report: Report, row: dict[str, Any], column: str) -> str:
         return with_interval(row, scale=scale, digits=digits)
     if column == "conclusion" and row["baseline_effect"] is not None:
         weak = row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]
-        return f"{value} (no clear baseline effect)" if weak else str(value)
+        return f"{value}*" if weak else str(value)
     if column == "q" and value is not None:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if isinstance(value, float) or value is None:
