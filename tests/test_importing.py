@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+from itertools import product
 
 import polars as pl
 import pytest
@@ -217,3 +218,37 @@ def test_the_documented_commands_give_the_reference_rates(folder, file, expected
     arms = pl.read_csv(folder / command[command.index("--out") + 1] / "tables/arms.csv")
     for game in expected.keys() - {"dyads", "all"}:
         assert round(arms.filter(game=game)["switching"].item(), 6) == expected[game]
+
+
+@pytest.mark.parametrize(
+    ("players", "dyads"),
+    [
+        ([(0, 0, "x"), (0, 1, "y"), (1, 0, "y"), (1, 1, "x")], {("x vs y", 0), ("x vs y", 1)}),
+        # One recorded seat, and ids that start again for each model.
+        ([(0, 0, "x"), (0, 1, "y"), (1, 0, "x"), (1, 0, "y")], set(product("xy", (0, 1)))),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:2 matches have a different model")
+def test_a_match_between_two_models_is_one_dyad(players, dyads):
+    rows = [f"{dyad},{seat},{model},{r},A" for dyad, seat, model in players for r in (1, 2)]
+    turns = load("\n".join(["dyad,seat,model,round,action", *rows]))
+    assert set(turns.select("model", "dyad").rows()) == dyads
+
+
+@pytest.mark.parametrize("labels", [(1, 0), (True, False)])
+def test_the_api_warns_of_a_guessed_action_and_takes_the_files_own_values(labels):
+    moves = {"dyad": 0, "round": [1, 2, 3], "action": [labels[0], *labels]}
+    pl.DataFrame(moves).write_parquet("in.parquet")
+    with pytest.warns(UserWarning, match="was taken as action A"):
+        load_turns("in.parquet")
+    for actions in (labels, "{},{}".format(*labels)):
+        assert "".join(load_turns("in.parquet", actions=actions)["action"]) == "AAB"
+
+
+def test_analyze_leaves_a_studys_report_alone(folder):
+    (folder / "in.csv").write_text(CLEAN)
+    (folder / "out/tables").mkdir(parents=True)
+    (folder / "out/tables/about.json").write_text('{"config": {}}')
+    said = call("dyadlab", "analyze", "in.csv", "--out", "out", cwd=folder, fails=True)
+    assert "is the report of a study" in said
+    assert [path.name for path in (folder / "out").rglob("*.*")] == ["about.json"]

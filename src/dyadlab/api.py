@@ -1,5 +1,6 @@
 """For notebooks: load turns, compute effects, draw a figure."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -18,19 +19,25 @@ from dyadlab.results import CELL, DECISION
 from dyadlab.study.config import Analysis
 from dyadlab.study.sources import Source, Sources
 
+Names = str | int | Sequence[str | int]  # several in one string are split at commas
+
 
 def load_turns(
     *paths: str | Path,
-    columns: Mapping[str, str | Sequence[str]] | None = None,
-    actions: tuple[str, str] | None = None,
-    treatments: Mapping[str, str | Sequence[str]] | None = None,
+    columns: Mapping[str, Names] | None = None,
+    actions: Names | None = None,
+    treatments: Mapping[str, Names] | None = None,
 ) -> pl.DataFrame:
     """A study's turns, as in `load_turns("results/demo")`, or those of any file that
     `dyadlab analyze` reads, with the same options."""
     if not paths:
         raise DyadlabError("load_turns needs a study's folder, or files.")
     files = expand([Path(path) for path in paths])
-    return load_trajectories(files, _lists(columns), actions, _lists(treatments)).turns
+    labels = None if actions is None else _list(actions)
+    loaded = load_trajectories(files, _lists(columns), labels, _lists(treatments))
+    for note in loaded.notes:
+        warnings.warn(note, stacklevel=2)
+    return loaded.turns
 
 
 def compute_effects(
@@ -58,7 +65,9 @@ def draw_figure(name: str, report: str | Path) -> Figure:
     return draw(name, Report(Path(report)))
 
 
-def _lists(given: Mapping[str, str | Sequence[str]] | None) -> dict[str, Sequence[str]]:
-    return {
-        key: [value] if isinstance(value, str) else value for key, value in (given or {}).items()
-    }
+def _list(names: Names) -> list[str]:
+    return str(names).split(",") if isinstance(names, str | int) else list(map(str, names))
+
+
+def _lists(given: Mapping[str, Names] | None) -> dict[str, list[str]]:
+    return {key: _list(names) for key, names in (given or {}).items()}

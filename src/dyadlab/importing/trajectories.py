@@ -54,6 +54,7 @@ def load_trajectories(
     turns = turns.with_columns(pl.when(~absent).then("action"))
     if blank := turns["action"].null_count():
         notes.append(f"{blank:,} turns have no action. They count as gaps, not as transitions.")
+    turns, pairing = _with_pairings(turns)
     turns, reading = _with_actions(_with_ids(_with_treatments(turns, treatments or {})), actions)
     order: list[str | pl.Expr] = [
         pl.col("variant") != "baseline",
@@ -62,7 +63,7 @@ def load_trajectories(
         "treatment",
     ]
     turns = turns.sort(*order, *DECISION).drop(ROW, "file")
-    return Trajectories(turns, titles, notes + reading)
+    return Trajectories(turns, titles, notes + pairing + reading)
 
 
 def _cleaned(path: Path, table: pl.DataFrame, titles: dict[str, str]) -> pl.DataFrame:
@@ -88,6 +89,28 @@ def _cleaned(path: Path, table: pl.DataFrame, titles: dict[str, str]) -> pl.Data
         pl.col("round").cast(pl.Int64),
         file=pl.lit(str(path)).cast(pl.Categorical),
     )
+
+
+def _with_pairings(turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """A match between two models is one dyad. As two, its seats would count as independent."""
+    match = [name for name in (*CELL, "file", "dyad") if name != "model"]
+    seats = turns.select(*match, "seat", "model").unique()
+    # Where a seat has two models, ids start again for each, and the matches are different ones.
+    seats = seats.filter(pl.struct(*match, "seat").is_unique().all().over("file"))
+    mixed = (
+        seats.group_by(match)
+        .agg(pl.col("model").unique().sort())
+        .filter(pl.col("model").list.len() == 2)
+        .select(*match, pairing=pl.col("model").list.join(" vs "))
+    )
+    if mixed.is_empty():
+        return turns, []
+    turns = turns.join(mixed, match, "left", maintain_order="left")
+    note = (
+        f"{len(mixed):,} matches have a different model in each seat. Each is one dyad, under a "
+        f"name like '{mixed['pairing'].min()!s}'. For one model's own play, give only its rows."
+    )
+    return turns.with_columns(model=pl.coalesce("pairing", "model")).drop("pairing"), [note]
 
 
 def _with_treatments(turns: pl.DataFrame, treatments: Mapping[str, Sequence[str]]) -> pl.DataFrame:

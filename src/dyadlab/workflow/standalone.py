@@ -9,6 +9,7 @@ from dyadlab.analysis.behaviour import analyze_behaviour
 from dyadlab.analysis.cautions import warnings_table
 from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.errors import DyadlabError
 from dyadlab.files import sha256
 from dyadlab.importing.trajectories import Trajectories
 from dyadlab.reporting.catalogue import FIGURES
@@ -25,6 +26,8 @@ def report_on(
     loaded: Trajectories, files: Sequence[Path], out: Path, resampler: Resampler, synthetic: bool
 ) -> Iterator[str]:
     """Write the report into `out`, and yield what to tell the user."""
+    if (out / "tables/about.json").exists() and "config" in Report(out).about:
+        raise DyadlabError(f"{out} is the report of a study, and was kept. Give another --out.")
     tables = analyze_behaviour(loaded.turns, resampler)
     tables["behaviour_warnings"].extend(warnings_table(("input", note) for note in loaded.notes))
     write_tables(out, tables)
