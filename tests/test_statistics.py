@@ -23,6 +23,12 @@ def cells(effects):
     return effects.filter(pl.col(axis) != "all" for axis in ("model", "game", "context"))
 
 
+@pytest.mark.parametrize(("dyad", "warned"), [("AAAA/BBBB", True), ("AAAB/BAAA", False)])
+def test_seats_with_unlike_roles_are_warned_of(dyad, warned):
+    tables = analyze_behaviour(written("silent", dyad, dyad), QUICK)
+    assert ("roles" in tables["behaviour_warnings"]["kind"]) == warned
+
+
 def test_a_case_worked_by_hand():
     turns = pl.concat(
         [

@@ -37,6 +37,7 @@ def analyze_behaviour(turns: pl.DataFrame, resampler: Resampler) -> dict[str, pl
     warnings = [
         *cautions.about_arms(arms, counts),
         *cautions.about_power(arms, resampler.settings),
+        *cautions.about_roles(by_agent),
         *cautions.about_label_mass(annotated, "its choices in play"),
         *cautions.about_penalty(diagnostic),
     ]

@@ -8,10 +8,12 @@ from scipy import stats
 
 from dyadlab.analysis.dyads import Arms
 from dyadlab.analysis.effects import FEWEST_DYADS, SILENT
+from dyadlab.results import CELL
 from dyadlab.study.config import Analysis
 
 SMALL_ARM = 20
 LOW_LABEL_MASS = 0.5
+LARGE_BIAS = 0.05
 
 
 def warnings_table(warnings: Iterable[tuple[str, str]]) -> pl.DataFrame:
@@ -67,6 +69,19 @@ def about_power(arms: Arms, settings: Analysis) -> Iterator[tuple[str, str]]:
                 "power",
                 f"A lone effect in one cell of {family} could not pass the correction. {remedy}",
             )
+
+
+def about_roles(agents: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """Two seats whose rates of A lie d apart seem to switch d² / 2 less than chance."""
+    seats = agents.filter(~pl.col("failed")).group_by(*CELL, "seat", maintain_order=True)
+    gap = pl.col("rate_a").max() - pl.col("rate_a").min()
+    cells = seats.agg(pl.mean("rate_a")).group_by(CELL, maintain_order=True).agg(gap=gap)
+    if unlike := cells.filter(pl.col("gap") ** 2 / 2 >= LARGE_BIAS).select(CELL).rows():
+        yield (
+            "roles",
+            f"The two seats play A at very different rates in {some(map('/'.join, unlike))}. "
+            "Excess switching takes one rate for both, so there it comes out too low.",
+        )
 
 
 def about_label_mass(rows: pl.DataFrame, where: str) -> Iterator[tuple[str, str]]:

@@ -32,9 +32,13 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     preflight.validate(plan)
     print(
         f"The study '{plan.study.name}' is valid: {len(plan.study.grid)} cells; stages: "
-        f"{', '.join(plan.stages)}.\n"
+        f"{', '.join(plan.stages)}."
     )
+    for stage in (stage for stage in plan.config.stages if stage not in plan.stages):
+        print(f"Skipped: {plan.obstacle(stage)}")
+    print()
     _print_table(["Rule", "Jobs", "To run", "Tokens to evaluate, about"], preflight.workload(plan))
+    print("Dyads that are already in results/store are counted here, but not played again.")
     print("", *preflight.disk(plan), *preflight.devices(plan), sep="\n")
 
 

@@ -80,7 +80,7 @@ def _outcomes(report: Report, variant: str, treatment: str) -> Iterator[str]:
         payoff = f", and the payoff per round from {before} to {after}"
     yield (
         f"The rate of A went from {percent(rate['silent'])} to {percent(rate['treated'])}{payoff}. "
-        f"Beyond what the rate of A explains, the effect on switching is {with_interval(excess)}."
+        f"Beyond what the rate of A explains, the effect on switching is {_tested(excess)}."
     )
 
 

@@ -48,6 +48,12 @@ def name_of(report: Report, variant: str, *names: str, width: int = 32) -> str:
     return textwrap.fill(", ".join(map(report.title, shown)), width)
 
 
+def room(labels: Iterable[str], usual: int) -> float:
+    """The further inches that labels of more than the usual length take."""
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    return 0.065 * max(0, longest - usual)
+
+
 def grid(
     rows: int, columns: int, width: float, height: float, margin: float = 1.0, **shared: Any
 ) -> tuple[Figure, Any]:

@@ -22,11 +22,13 @@ def _play(report: Report) -> Iterator[str]:
         f"against {report.title(config['opponent'])}" if config["opponent"] else "in both seats"
     )
     yield (
-        f"{models} played {games} {opponent}, in the contexts {contexts.lower()}, under the "
-        f"treatments {treatments.lower()}. Each cell had {config['dyads']} dyads of "
+        f"{models} played {games} {opponent}, in the contexts {contexts}, under the "
+        f"treatments {treatments}. Each cell had {config['dyads']} dyads of "
         f"{config['rounds']} rounds (seed {config['seed']}); the last round was "
         f"{'' if config['announce_end'] else 'not '}announced."
     )
+    if config["opponent"] and config["opponent_messages"] == "lying":
+        yield "A scripted opponent always announced the action that it would not take."
     memory = f"the last {config['memory']} rounds" if config["memory"] else "all earlier rounds"
     form = "as its own chat" if config["history"] == "chat" else "as one table"
     labels = listing("/".join(pair) for pair in config["labels"])

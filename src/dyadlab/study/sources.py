@@ -43,7 +43,10 @@ def read_yaml(path: Path) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise DyadlabError(f"{path}{line}: {error.problem}.") from None
+        hint = " Text that starts with { or holds ': ' needs quotes." * bool(
+            re.search("block end|not allowed here", str(error.problem))
+        )
+        raise DyadlabError(f"{path}{line}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise DyadlabError(f"{path} is not YAML: {error}") from None
 
@@ -103,6 +106,8 @@ class Sources:
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] == "too_short":
             problem = f"needs at least {first['ctx']['min_length']} value(s)"
+        elif first["type"] == "too_long":
+            problem = f"takes at most {first['ctx']['max_length']} values, not {first['input']}"
         elif first["type"] not in ("value_error", "missing", "string_pattern_mismatch"):
             problem = f"{problem}, not {str(first['input'])[:60]!r}"
         mistyped = re.match(r"unknown key '(.*?)'", problem)

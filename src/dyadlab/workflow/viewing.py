@@ -79,7 +79,8 @@ def dialogue(path: Path, dyad: int) -> Iterator[str]:
         for turn in both:
             policy = "" if turn.p_a is None else f", P(A) = {turn.p_a:.2f}"
             error = f" ({turn.error}: {turn.reply!r})" if turn.error else ""
+            label = cell.presentation(dyad).label(turn.action)
+            action = turn.action + f" (labelled {label})" * (label != turn.action)
             yield (
-                f"  {cell.names[turn.seat]} plays {turn.action} and gets "
-                f"{turn.payoff:g}{policy}{error}"
+                f"  {cell.names[turn.seat]} plays {action} and gets {turn.payoff:g}{policy}{error}"
             )

@@ -17,7 +17,10 @@ def draw(report: Report) -> Figure:
     rows, contexts = marks.distinct(table, "model", "game"), marks.distinct(table, "context")
     treatments = marks.distinct(table, "treatment")
     width, height = max(2.6, 0.72 * len(contexts)), max(1.7, 0.9 + 0.27 * len(rows))
-    figure, grid = marks.grid(len(treatments), 1, width, height, margin=3)
+    names = [marks.name_of(report, "baseline", *row, width=70) for row in rows]
+    titles = list(map(report.title, contexts))
+    height += marks.room(titles, usual=12) / 2  # they are slanted
+    figure, grid = marks.grid(len(treatments), 1, width, height, 3 + marks.room(names, usual=36))
     reach = max(10.0, 100 * np.abs(table["effect"].drop_nulls().to_numpy()).max(initial=0))
     for axes, treatment in zip(grid.flat, treatments):
         values = np.full((len(rows), len(contexts)), np.nan)
@@ -39,8 +42,8 @@ def draw(report: Report) -> Figure:
             annot=texts,
             fmt="",
             linewidths=0.6,
-            xticklabels=list(map(report.title, contexts)),
-            yticklabels=[marks.name_of(report, "baseline", *row, width=60) for row in rows],
+            xticklabels=titles,
+            yticklabels=names,
             cbar_kws={"label": f"Silent − {report.title(treatment).lower()}\n({marks.POINTS})"},
         )
         axes.tick_params(length=0)

@@ -19,7 +19,8 @@ def draw(report: Report) -> Figure:
     games, treatments = marks.distinct(table, "game"), marks.distinct(table, "treatment")
     measures = [measure for measure in _MEASURES if measure in table["measure"]]
     height = 0.4 + len(games) * max(0.4, 0.14 * len(treatments))
-    figure, grid = marks.grid(1, len(measures), 1.6, height, 1.2, sharey=True)
+    margin = 1.2 + marks.room(map(report.title, games), usual=18)
+    figure, grid = marks.grid(1, len(measures), 1.6, height, margin, sharey=True)
     for axes, measure in zip(grid.flat, measures):
         label, scale = _MEASURES[measure]
         marks.forest(axes, report, table.filter(measure=measure), "game", games, treatments, scale)
