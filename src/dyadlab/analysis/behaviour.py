@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from dyadlab.analysis import cautions
 from dyadlab.analysis.cycling import cycling
@@ -23,7 +24,8 @@ def analyze_behaviour(turns: pl.DataFrame, resampler: Resampler) -> dict[str, pl
     by_dyad = dyads(by_agent)
     arms = split_arms(by_dyad)
     samples = [arms, split_arms(by_dyad, keep_failed=True)] if by_dyad["failed"].any() else [arms]
-    with ThreadPoolExecutor() as pool:  # NumPy releases the interpreter's lock
+    # NumPy releases the interpreter's lock. BLAS's own threads would only spin against ours.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor() as pool:
         comparisons = list(pool.map(partial(compare, resampler=resampler), samples))
     primary, lenient = comparisons[0], comparisons[-1]
     counts = by_dyad.group_by(CELL, maintain_order=True).agg(

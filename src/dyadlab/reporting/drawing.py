@@ -40,3 +40,4 @@ def save(name: str, report: Report) -> None:
     for kind, metadata in {"png": {}, "pdf": {"CreationDate": None}}.items():
         with mpl.rc_context(_STYLE), atomic(report.folder / "figures" / f"{name}.{kind}") as path:
             figure.savefig(path, format=kind, dpi=200, metadata=metadata, bbox_inches="tight")
+        figure.set_layout_engine("none")  # laying out takes long, and once is enough
