@@ -11,7 +11,8 @@ from dyadlab.errors import DyadlabError
 from dyadlab.files import write
 
 FORMAT_VERSION = 1
-SITE = ["variant", "model", "game", "context"]
+RUN = ["variant", "model", "game"]
+SITE = [*RUN, "context"]
 CELL = [*SITE, "treatment"]
 DECISION = ["dyad", "seat", "round"]
 

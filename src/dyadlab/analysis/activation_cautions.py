@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.cautions import LOW_LABEL_MASS, SMALL_ARM, about_label_mass, some
+from dyadlab.analysis.cautions import LOW_MASS_SHARE, SMALL_ARM, about_label_mass, some
+from dyadlab.results import RUN
 
 LARGE_MEAN_GAP = 0.05
 LARGE_RISE = 0.1  # in the share of choices with a low label mass
-_RUN = ["variant", "model", "game"]
 
 
 def about_activations(
@@ -62,9 +62,8 @@ def _about_broken_arms(turns: pl.DataFrame) -> Iterator[tuple[str, str]]:
     """Under forced decoding, lost label mass is the only sign that an edit broke the answer."""
     if "label_mass" not in turns.columns:
         return
-    low = (pl.col("label_mass") < LOW_LABEL_MASS).mean()
-    arms = turns.group_by(*_RUN, "layer", "arm", maintain_order=True).agg(low=low)
-    clean = pl.col("low").filter(arm="clean").first().over(_RUN)
+    arms = turns.group_by(*RUN, "layer", "arm", maintain_order=True).agg(low=LOW_MASS_SHARE)
+    clean = pl.col("low").filter(arm="clean").first().over(RUN)
     broken = arms.filter(pl.col("low") - clean >= LARGE_RISE)
     if len(broken):
         each = zip(_places(broken), broken["arm"], broken["low"])
@@ -77,4 +76,4 @@ def _about_broken_arms(turns: pl.DataFrame) -> Iterator[tuple[str, str]]:
 
 
 def _places(rows: pl.DataFrame) -> pl.Series:
-    return rows.select(pl.format("{}/{}/{} layer {}", *_RUN, "layer")).to_series()
+    return rows.select(pl.format("{}/{}/{} layer {}", *RUN, "layer")).to_series()

@@ -10,9 +10,8 @@ from dyadlab.analysis.contrasts import Row, corrected, frame, t_estimate
 from dyadlab.analysis.dyads import agents, annotate
 from dyadlab.analysis.pooling import ALL
 from dyadlab.analysis.transcripts import transcripts
-from dyadlab.results import DECISION
+from dyadlab.results import DECISION, RUN
 
-RUN = ["variant", "model", "game"]
 _OWN = ["layer", "outcome", "control", "learned", "reference"]
 
 

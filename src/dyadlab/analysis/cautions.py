@@ -12,7 +12,7 @@ from dyadlab.results import CELL
 from dyadlab.study.config import Analysis
 
 SMALL_ARM = 20
-LOW_LABEL_MASS = 0.5
+LOW_MASS_SHARE = (pl.col("label_mass") < 0.5).mean()
 LARGE_BIAS = 0.05
 
 
@@ -87,8 +87,7 @@ def about_roles(agents: pl.DataFrame) -> Iterator[tuple[str, str]]:
 def about_label_mass(rows: pl.DataFrame, where: str) -> Iterator[tuple[str, str]]:
     if "label_mass" not in rows.columns:
         return
-    low = (pl.col("label_mass") < LOW_LABEL_MASS).mean()
-    for model, share in rows.group_by("model", maintain_order=True).agg(low).iter_rows():
+    for model, share in rows.group_by("model", maintain_order=True).agg(LOW_MASS_SHARE).iter_rows():
         if share and share >= 0.01:
             yield (
                 "label mass",

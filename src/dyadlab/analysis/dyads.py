@@ -8,7 +8,6 @@ from dyadlab.analysis.resampling import Array
 from dyadlab.results import CELL, SITE
 
 DYAD = [*CELL, "dyad"]
-AGENT = [*DYAD, "seat"]
 AVERAGED = ["switching", "rate_a", "rate_aa", "payoff"]
 MEASURES = [*AVERAGED, "excess_switching"]
 Arms = dict[Site, dict[str, Array]]

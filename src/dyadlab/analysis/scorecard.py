@@ -7,14 +7,13 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.contrasts import Row
-from dyadlab.analysis.tables import Report, table_names
+from dyadlab.analysis.tables import Report, interval, table_names
 from dyadlab.files import BUNDLED
 from dyadlab.study.config import Config, Settings
 from dyadlab.study.definitions import Game
 from dyadlab.study.sources import read_yaml
 
 _SCALES = {"points": 100, "%": 100}
-_BOUNDS = dict.fromkeys(["effect", "value"], ("ci_low", "ci_high"))
 _DESIGN = {
     "analysis": ["test", "alpha"],
     "replay": ["dyads", "message_pairs"],
@@ -86,7 +85,6 @@ def _select(table: pl.DataFrame, where: str) -> pl.DataFrame:
 def _ours(report: Report, figure: Row) -> list[float | None]:
     table, take = report[figure["table"]], figure["take"]
     rows = _select(table, figure["where"])
-    among = _select(table, re.sub(r"(verdict|changed|effect|value)[=<>]\S+", "", figure["where"]))
     if figure["table"] == "layers" and take != "one":
         # A peak, a first layer or a corrected count depends on every layer of the grid.
         run = _select(table, re.sub(r"(verdict|changed|layer)=\S+", "", figure["where"]))
@@ -94,6 +92,9 @@ def _ours(report: Report, figure: Row) -> list[float | None]:
             return [None] * 3
     if take == "count":
         # A count of none means something only if there were tested rows to count among.
+        among = _select(
+            table, re.sub(r"(verdict|changed|effect|value)[=<>]\S+", "", figure["where"])
+        )
         tested = among["p"].count() if "p" in among.columns else len(among)
         return [len(rows) if tested else None, None, None]
     sign, column = (
@@ -112,7 +113,7 @@ def _ours(report: Report, figure: Row) -> list[float | None]:
     if rows.is_empty():
         return [None] * 3
     row = rows.row(0, named=True)
-    bounds = [row.get(key) for key in _BOUNDS.get(column, (f"{column}_low", f"{column}_high"))]
+    bounds = [row.get(key) for key in interval(column)[1:]]
     low, high = sorted(scale * b for b in bounds if b is not None) or (None, None)
     return [scale * row[column], low, high]
 

@@ -31,6 +31,12 @@ def table_names(stage: str) -> list[str]:
     return [*TABLES[stage].split(), f"{stage}_warnings"]
 
 
+def interval(name: str) -> tuple[str, str, str]:
+    """The columns of a value and of its interval's two ends."""
+    prefix = "ci" if name in ("effect", "value") else name
+    return name, f"{prefix}_low", f"{prefix}_high"
+
+
 def write_tables(report: Path, tables: Mapping[str, pl.DataFrame]) -> None:
     for name, table in tables.items():
         # Rounded, since sums in another order differ in their last bits.

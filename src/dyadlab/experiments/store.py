@@ -14,7 +14,7 @@ import polars as pl
 from filelock import FileLock
 
 from dyadlab.errors import DyadlabError
-from dyadlab.files import write
+from dyadlab.files import digest, write
 from dyadlab.results import Metadata, read_metadata, serialize
 
 STORE = Path("results/store")
@@ -80,7 +80,7 @@ class Store:
             if found := wanted.intersection(block["units"]):
                 frames.append(pl.read_parquet(path).filter(pl.col("unit").is_in(list(found))))
                 # Two readers may take different parts of one block.
-                content = _checksum(repr([block["content"], sorted(found)]).encode())
+                content = digest(block["content"], sorted(found))
                 about = {k: v for k, v in block.items() if k not in ("units", "digest")}
                 used.append(about | {"content": content})
                 wanted -= found

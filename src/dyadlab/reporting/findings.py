@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.tables import Report
-from dyadlab.reporting.wording import listing, number, percent, with_interval
+from dyadlab.reporting.wording import holds_zero, listing, number, percent, with_interval
 
 _POOLED = {"game": "all", "context": "all"}
 _PASSED = ("stabilizing", "destabilizing", "positive", "negative")
@@ -169,13 +169,12 @@ def _audit(report: Report) -> Iterator[str]:
         claim = {"survives": "survives", "reversed": "is reversed"}.get(
             row["conclusion"], "is inconclusive"
         )
-        if row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]:
+        if holds_zero(row, "baseline_effect"):
             # With no baseline effect, there is none to survive or to be reversed.
-            appears = row["variant_effect_low"] > 0 or row["variant_effect_high"] < 0
             claim = (
-                "appears under this variant but not in the baseline"
-                if appears
-                else "is clear neither here nor in the baseline"
+                "is clear neither here nor in the baseline"
+                if holds_zero(row, "variant_effect")
+                else "appears under this variant but not in the baseline"
             )
         differs = "differ" if row["verdict"] in _PASSED else "are not shown to differ"
         yield (

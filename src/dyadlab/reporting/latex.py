@@ -6,7 +6,7 @@ from typing import Any
 from dyadlab.analysis.tables import Report
 from dyadlab.files import write
 from dyadlab.reporting.catalogue import LATEX
-from dyadlab.reporting.wording import number, with_interval
+from dyadlab.reporting.wording import holds_zero, number, with_interval
 
 _COLUMNS = {
     "effects": "model game context treatment silent treated effect q verdict",
@@ -92,8 +92,7 @@ def _cell(report: Report, row: dict[str, Any], column: str) -> str:
     if column == "effect":
         return with_interval(row, scale=scale, digits=digits)
     if column == "conclusion" and row["baseline_effect"] is not None:
-        weak = row["baseline_effect_low"] <= 0 <= row["baseline_effect_high"]
-        return f"{value}*" if weak else str(value)
+        return f"{value}*" if holds_zero(row, "baseline_effect") else str(value)
     if column == "q" and value is not None:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if isinstance(value, float) or value is None:

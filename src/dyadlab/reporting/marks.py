@@ -11,11 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.tables import Report, interval
 
 Legend = Mapping[str, Mapping[str, Any]]
-EFFECT = ("effect", "ci_low", "ci_high")
-VALUE = ("value", "ci_low", "ci_high")
+EFFECT, VALUE = interval("effect"), interval("value")
 POINTS = "percentage points"
 _COLOURS = [sns.color_palette("colorblind")[index] for index in (0, 3, 2, 4, 1, 9, 5, 7)]
 _MARKERS = "osD^vPX"
@@ -24,10 +23,6 @@ _MARKERS = "osD^vPX"
 def look(index: int) -> dict[str, Any]:
     """Shape repeats what colour says, for print and for colour-blind readers."""
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
-
-
-def interval(name: str) -> tuple[str, str, str]:
-    return name, f"{name}_low", f"{name}_high"
 
 
 def distinct(table: pl.DataFrame, *columns: str) -> list[Any]:

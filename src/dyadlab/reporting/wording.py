@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dyadlab.analysis.tables import interval
+
 
 def number(value: float | None, scale: float = 100, digits: int = 1, signed: bool = True) -> str:
     if value is None:
@@ -22,11 +24,15 @@ def with_interval(
     digits: int = 1,
     signed: bool = True,
 ) -> str:
-    bounds = (
-        ("ci_low", "ci_high") if name in ("effect", "value") else (f"{name}_low", f"{name}_high")
-    )
-    value, low, high = (number(row.get(key), scale, digits, signed) for key in (name, *bounds))
-    return value if row.get(bounds[0]) is None else f"{value} [{low}, {high}]"
+    columns = interval(name)
+    value, low, high = (number(row.get(key), scale, digits, signed) for key in columns)
+    return value if row.get(columns[1]) is None else f"{value} [{low}, {high}]"
+
+
+def holds_zero(row: Mapping[str, Any], name: str) -> bool:
+    """Whether a value's interval does, so that its sign means little."""
+    _, low, high = interval(name)
+    return bool(row[low] <= 0 <= row[high])
 
 
 def listing(items: Iterable[str]) -> str:

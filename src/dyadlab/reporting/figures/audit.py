@@ -1,8 +1,9 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.tables import Report, interval
 from dyadlab.reporting import marks
+from dyadlab.reporting.wording import holds_zero
 
 _SIDES = {
     "baseline_effect": ("Baseline, on the same cells", {"color": "0.6", "marker": "s"}),
@@ -14,9 +15,6 @@ def draw(report: Report) -> Figure:
     table = report["audit"].filter(pl.col("model") != "all", game="all").drop_nulls("effect")
     if table.is_empty():
         return marks.nothing("No variant shares a cell with the baseline.")
-    table = table.with_columns(
-        weak=(pl.col("baseline_effect_low") <= 0) & (pl.col("baseline_effect_high") >= 0)
-    )
     runs, variants = marks.distinct(table, "treatment", "model"), marks.distinct(table, "variant")
     figure, panels = marks.panels(len(runs), 3.1, 0.7 + 0.45 * len(variants), 1.4, most=2)
     for axes, (treatment, model) in zip(panels, runs):
@@ -24,8 +22,9 @@ def draw(report: Report) -> Figure:
         places = [variants.index(variant) for variant in rows["variant"]]
         for index, (column, (_, style)) in enumerate(_SIDES.items()):
             dodged = [place + marks.dodge(index, 2) for place in places]
-            marks.points(axes, rows, dodged, marks.interval(column), style, across=True)
-        for place, conclusion, weak in zip(places, rows["conclusion"], rows["weak"]):
+            marks.points(axes, rows, dodged, interval(column), style, across=True)
+        for place, row in zip(places, rows.iter_rows(named=True)):
+            conclusion, weak = row["conclusion"], holds_zero(row, "baseline_effect")
             weight = "normal" if conclusion == "inconclusive" or weak else "bold"
             text = conclusion + "\n(no clear\nbaseline effect)" * weak
             where = axes.get_yaxis_transform()

@@ -1,6 +1,6 @@
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.tables import Report, interval
 from dyadlab.reporting import marks
 from dyadlab.reporting.wording import with_interval
 
@@ -22,9 +22,7 @@ def draw(report: Report) -> Figure:
         for index, message in enumerate(_MESSAGES):
             rows = levels.filter(message=message).sort("partner_played")
             places = [history + marks.dodge(index, 2, 0.1) for history in (0, 1)]
-            marks.points(
-                axes, rows, places, marks.interval("switching"), marks.look(index), joined=True
-            )
+            marks.points(axes, rows, places, interval("switching"), marks.look(index), joined=True)
         axes.set(xticks=[0, 1], xticklabels=["A", "B"], xlim=(-0.35, 1.35))
         name = marks.name_of(report, row["variant"], row["model"], width=24)
         axes.set_title(f"{name}\nInteraction\n{with_interval(row)}", size="medium")

@@ -2,7 +2,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.tables import Report, interval
 from dyadlab.reporting import marks
 from dyadlab.reporting.conditions import by_condition
 
@@ -16,4 +16,4 @@ def draw(report: Report) -> Figure:
 def _parts(axes: Axes, rows: pl.DataFrame) -> None:
     for index, part in enumerate(_PARTS):
         places = [row + marks.dodge(index, len(_PARTS)) for row in range(len(rows))]
-        marks.points(axes, rows, places, marks.interval(part), marks.look(index), across=True)
+        marks.points(axes, rows, places, interval(part), marks.look(index), across=True)
