@@ -30,8 +30,8 @@ def draw(name: str, report: Report) -> Figure:
     with mpl.rc_context(_STYLE):
         figure: Figure = importlib.import_module(f"dyadlab.reporting.figures.{name}").draw(report)
         if report.about.get("synthetic"):
-            above = 1 + 0.22 / figure.get_figheight()  # clear of the legend
-            figure.text(0, above, "Synthetic data", color="#b2182b", weight="bold", va="bottom")
+            # Below, since on saving a legend rises to whatever is highest.
+            figure.text(0, 0, "Synthetic data", color="#b2182b", weight="bold", va="top")
     return figure
 
 
