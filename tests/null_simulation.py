@@ -23,8 +23,6 @@ from dyadlab.study.questions import Analysis, Contrast
 
 RESAMPLER = Resampler(Analysis(resamples=999))
 SIZES = (4, 20, 100)
-# The report warns of these where arms differ in length.
-BOUND_TO_LENGTH = ("inequality", "retaliation", "forgiveness")
 
 
 def arm_turns(runs, treatment, dyads, rounds, rate, seed, variant="baseline"):

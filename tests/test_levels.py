@@ -13,24 +13,17 @@ def allowed(runs, errors=2.5):
     return 0.05 + errors * (0.05 * 0.95 / runs) ** 0.5
 
 
-def largest(shares, equal):
-    return max(v for name, v in shares.items() if equal or name not in null.BOUND_TO_LENGTH)
-
-
 def marked(designs):
     return [pytest.param(*d, marks=[pytest.mark.slow] * (d[0] == 100)) for d in designs]
 
 
 @pytest.mark.parametrize(("dyads", "equal"), marked([*DESIGNS, (12, False)]))
 def test_effects_hold_their_level_on_every_measure(dyads, equal):
-    shares = null.effects(dyads, equal, runs=200)
-    assert largest(shares, equal) <= allowed(200, errors=3)  # of 14
-    # The warning on unlike lengths is needed: there, these do pass too often.
-    assert equal or max(shares[name] for name in null.BOUND_TO_LENGTH) > allowed(200)
+    assert max(null.effects(dyads, equal, runs=200).values()) <= allowed(200, errors=3)  # of 14
 
 
 def test_pooled_effects_hold_their_level_on_unlike_arms():
-    assert largest(null.effects(4, False, runs=150, cells=3), False) <= allowed(150, errors=3)
+    assert max(null.effects(4, False, runs=150, cells=3).values()) <= allowed(150, errors=3)
 
 
 @pytest.mark.parametrize(("dyads", "equal"), marked(DESIGNS))

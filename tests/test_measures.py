@@ -11,7 +11,10 @@ from synthetic import markov_turns, written
 
 from dyadlab import DyadlabError, compute_effects, draw_figure, load_turns
 from dyadlab.analysis import measures
+from dyadlab.analysis.arms import arms_of
+from dyadlab.analysis.audit import analyze_audit
 from dyadlab.analysis.behaviour import analyze_behaviour
+from dyadlab.analysis.comparisons import compare_levels
 from dyadlab.analysis.dynamics import analyze_dynamics
 from dyadlab.analysis.measures import MEASURES, PLAYS_A, measure
 from dyadlab.analysis.payoffs import best_total
@@ -20,6 +23,7 @@ from dyadlab.analysis.tables import Report
 from dyadlab.analysis.turns import agents, annotate
 from dyadlab.importing.trajectories import load_trajectories
 from dyadlab.study.config import Analysis
+from dyadlab.study.questions import Contrast
 from dyadlab.workflow.imported import report_on
 
 QUICK = Resampler(Analysis(resamples=500))
@@ -233,11 +237,41 @@ def test_the_tables_are_the_same_however_the_turns_are_split():
     assert_frame_equal(effects, whole["effects"], rel_tol=0, abs_tol=1e-12)
 
 
-@pytest.mark.parametrize(("talk", "warned"), [("AABB/AAAB", False), ("AABBAB/AAABBA", True)])
-def test_arms_of_unlike_length_are_warned_of(talk, warned):
-    turns = pl.concat([written("silent", *["ABA/ABB"] * 2), written("talk", talk, talk)])
-    found = analyze_behaviour([turns], QUICK)["behaviour_warnings"].filter(kind="lengths")
-    assert ["from 3 to 6 rounds" in text for text in found["warning"]] == [True] * warned
+@pytest.mark.parametrize(
+    ("silent", "talk", "unlike"),
+    [
+        ([10, 10], [10, 10], False),
+        ([10, 10], [11, 11], True),
+        ([30, 30], [31, 31], False),  # under a twentieth
+        ([4, 8], [8, 12], False),  # 4 apart, with a standard error of √8
+        ([4, 8], [10, 14], True),
+    ],
+)
+def test_arms_of_unlike_length_arent_compared_on_what_depends_on_length(silent, talk, unlike):
+    def arm(treatment, lengths):
+        return written(treatment, *(f"{('BA' * n)[:n]}/{('BAA' * n)[:n]}" for n in lengths))
+
+    turns = pl.concat([arm("silent", silent), arm("talk", talk)]).with_columns(payoff=1.0)
+    tables = analyze_behaviour([turns], QUICK)
+    assert len(tables["behaviour_warnings"].filter(kind="lengths")) == unlike
+    reason = pl.col("reason").cast(pl.String)
+    withheld = tables["outcomes"].filter(reason.str.contains("differ in match length"))
+    bound = {"inequality", "retaliation", "forgiveness"}
+    assert set(withheld["measure"]) == (bound if unlike else set())
+    assert set(withheld["verdict"]) <= {"no_data"}
+    assert bound <= set(tables["levels"].filter(**OVERALL)["measure"])
+
+    resampler = Resampler(Analysis(resamples=500, measure="retaliation"))
+    contrast = Contrast(levels=("talk", "silent"))
+    assert compare_levels(arms_of([turns]), [contrast], resampler)["p"].is_null().all() == unlike
+    # Once with the lengths differing between treatments, and once between variants.
+    varied = pl.concat([turns, turns.with_columns(variant=pl.lit("v"))])
+    assert analyze_audit(arms_of([varied]), resampler)["audit"]["p"].is_null().all() == unlike
+    varied = turns.with_columns(
+        variant=pl.col("treatment").replace("silent", "baseline"), treatment=pl.lit("silent")
+    )
+    levels = analyze_audit(arms_of([varied]), resampler)["audit_levels"]
+    assert levels["p"].is_null().all() == unlike
 
 
 def test_analyze_keeps_a_files_own_titles_apart_by_axis(folder):

@@ -6,6 +6,7 @@ side has data.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ class Arm:
         table = dyads[columns].to_numpy().round(14)
         order = np.lexsort(table.T[::-1])  # by value, so that the dyads' ids play no part
         self.size, self.samples = len(table), dict[str, Sample]()
+        self.rounds = dyads["rounds"].to_numpy()
         for measure in measures:
             own = table[:, [columns.index(column) for column in measure.columns]]
             rows = order[~np.isnan(own[order]).any(axis=1)]
@@ -58,7 +60,7 @@ def arms_of(parts: Iterable[pl.DataFrame], measures: Collection[Measure] = EVERY
 
 
 def lack(arms: dict[str, Arm], names: Iterable[str], measure: str) -> str | None:
-    """Why these arms can't be compared on the measure, if they can't."""
+    """Which of these arms has no data on the measure, and why."""
     for name in names:
         if name not in arms:
             return f"no {name} arm"
@@ -69,9 +71,26 @@ def lack(arms: dict[str, Arm], names: Iterable[str], measure: str) -> str | None
     return None
 
 
+def differ_in_length(one: Arm, other: Arm) -> bool:
+    """By over a twentieth, and by more than matches that end at random would by chance."""
+    shorter, longer = sorted(arm.rounds.mean() for arm in (one, other))
+    error = sum(arm.rounds.var(ddof=1) / arm.size for arm in (one, other)) ** 0.5
+    return bool(longer - shorter > max(shorter / 20, 2 * error))
+
+
+def incomparable(arms: dict[str, Arm], names: Collection[str], measure: str) -> str | None:
+    """Why these arms can't be compared on the measure, if they can't."""
+    if reason := lack(arms, names, measure):
+        return reason
+    for one, other in combinations(names, 2) if MEASURES[measure].depends_on_length else ():
+        if differ_in_length(arms[one], arms[other]):
+            return f"the {one} and {other} arms differ in match length, on which {measure} depends"
+    return None
+
+
 def untestable(arms: dict[str, Arm], names: Collection[str], measure: str) -> str | None:
     """Why their comparison has no test, if it has none."""
-    if reason := lack(arms, names, measure):
+    if reason := incomparable(arms, names, measure):
         return reason
     lone = [name for name in names if arms[name].samples[measure].units < 2]
     return f"one cluster or subject is in every dyad of the {lone[0]} arm" if lone else None

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from dyadlab.analysis.arms import SILENT, Arms
+from dyadlab.analysis.arms import SILENT, Arms, incomparable
 from dyadlab.analysis.contrasts import (
     PASSING,
     SIGN,
@@ -87,13 +87,12 @@ def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
 def _resample(stratum: Stratum, arms: Arms, resampler: Resampler) -> dict[Key, Draws]:
     """Only what both the variant and the baseline have, so that like is compared with like."""
     measure, strata = resampler.settings.measure, (stratum, stratum._replace(variant=BASELINE))
-    shared = [
-        treatment
-        for treatment in arms[stratum]
-        if all(
-            treatment in arms.get(s, ()) and measure in arms[s][treatment].samples for s in strata
-        )
-    ]
+
+    def comparable(*treatments: str) -> bool:
+        cells = {f"{s}/{t}": arms.get(s, {}).get(t) for s in strata for t in treatments}
+        return not incomparable({name: arm for name, arm in cells.items() if arm}, cells, measure)
+
+    shared = list(filter(comparable, arms[stratum]))
     samples = {(s, t): {measure: arms[s][t].samples[measure]} for s in strata for t in shared}
     levels = {(s, t): resampler.bootstrap(samples[s, t], (*s, t)) for s, t in samples}
 
@@ -105,7 +104,7 @@ def _resample(stratum: Stratum, arms: Arms, resampler: Resampler) -> dict[Key, D
     for t in shared:
         draws["level", t] = minus((strata[0], t), (strata[1], t), ("audit", *stratum, t))
         draws |= {(f"{side}_value", t): levels[s, t][measure] for side, s in zip(_SIDES, strata)}
-    for t in [t for t in shared if t != SILENT] if SILENT in shared else []:
+    for t in (t for t in shared if t != SILENT and comparable(SILENT, t)):
         draws |= {(side, t): minus((s, SILENT), (s, t), (*s, t)) for side, s in zip(_SIDES, strata)}
         # A difference of effects is the change in the silent arm minus that in the treated one.
         draws["difference", t] = draws["level", SILENT].minus(draws["level", t])
@@ -139,5 +138,6 @@ def _about_unshared(rows: list[Row], measure: str) -> list[tuple[str, str]]:
         f"{r['variant']}/{r['treatment']}" for r in rows if r["model"] == "all" and not r["n"]
     }
     names = abridged(sorted(lacking))
-    text = f"No cell has data on {measure} both in the baseline and in {names}."
+    alike = ", from matches of like length," * MEASURES[measure].depends_on_length
+    text = f"No cell has data on {measure}{alike} both in the baseline and in {names}."
     return [("no data", text)] if lacking else []

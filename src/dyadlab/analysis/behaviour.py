@@ -50,7 +50,7 @@ def analyze_behaviour(
         *warnings.about_missing_data(arms, resampler.settings.measure),
         *warnings.about_clusters(arms),
         *warnings.about_arms(counts),
-        *warnings.about_lengths(summary["lengths"]),
+        *warnings.about_lengths(arms),
         *warnings.about_power(arms, resampler.settings),
         *warnings.about_roles(summary["roles"]),
         *warnings.about_label_mass(summary["label_mass"], "the choices in play"),
@@ -88,7 +88,6 @@ def _summarize(turns: pl.DataFrame) -> dict[str, pl.DataFrame]:
         "penalty": penalty_by_cell(sound_turns),
         "errors": errors.select(*CELL, *DECISION, *_OPTIONAL),
         "roles": warnings.role_gaps(sound_agents),
-        "lengths": warnings.match_lengths(annotated),
         "label_mass": warnings.label_mass_counts(annotated),
         "messages": warnings.message_counts(turns),
     }

@@ -5,7 +5,7 @@ from itertools import product
 
 import polars as pl
 
-from dyadlab.analysis.arms import SILENT, Arm, Arms, lack, untestable
+from dyadlab.analysis.arms import SILENT, Arm, Arms, incomparable, untestable
 from dyadlab.analysis.contrasts import (
     PASSING,
     Row,
@@ -132,7 +132,7 @@ def _resample(
     draws: dict[tuple[str, str], Draws] = {}
     for treatment in design.cells[stratum]:
         corners = design.corners(stratum, treatment)
-        if lack(arms := design.arms(corners), corners, design.measure.name):
+        if incomparable(arms := design.arms(corners), corners, design.measure.name):
             continue
         cells = [(cell, arms[name]) for name, cell in corners.items()]
         first, second, effect = _difference(cells[:2], design.measure, resampler)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.arms import SILENT, Arm, Arms, lack, untestable
+from dyadlab.analysis.arms import SILENT, Arm, Arms, incomparable, lack, untestable
 from dyadlab.analysis.contrasts import (
     SIGN,
     STABILITY,
@@ -42,6 +42,8 @@ def resample_stratum(
         samples = arms[SILENT].samples, arms[treatment].samples
         both = levels[SILENT], levels[treatment]
         for name, effect in resampler.differences(samples, both, (*stratum, treatment)).items():
+            if incomparable(arms, (SILENT, treatment), name):
+                continue
             draws["effect", treatment, name] = effect
             for part, level in zip(("silent", "treated"), both):  # only their means are pooled
                 draws[part, treatment, name] = level[name]._replace(bootstrap=effect.bootstrap[:1])

@@ -32,6 +32,7 @@ class Measure(NamedTuple):
     needs: str  # what a dyad without a value lacks
     parts: tuple[pl.Expr, ...]
     of_means: Callable[..., Array] | None = None  # for one that only an arm has, not a dyad
+    depends_on_length: bool = False  # of a match, even where agents behave alike
 
     @property
     def columns(self) -> list[str]:
@@ -47,11 +48,19 @@ MEASURES: dict[str, Measure] = {}
 
 
 def measure(
-    title: str, more: str, unit: str, needs: str = "a choice", among: dict[str, Measure] = MEASURES
+    title: str,
+    more: str,
+    unit: str,
+    needs: str = "a choice",
+    depends_on_length: bool = False,
+    among: dict[str, Measure] = MEASURES,
 ) -> Callable[[Callable[[], pl.Expr]], Measure]:
     def register(function: Callable[[], pl.Expr]) -> Measure:
         name, meaning = function.__name__, str(function.__doc__)
-        among[name] = Measure(name, meaning, title, more, unit, needs, (function().alias(name),))
+        parts = (function().alias(name),)
+        among[name] = Measure(
+            name, meaning, title, more, unit, needs, parts, depends_on_length=depends_on_length
+        )
         return among[name]
 
     return register
@@ -157,14 +166,24 @@ def efficiency() -> pl.Expr:
     return ((PAYOFF + PARTNER_PAYOFF) / pl.col("best_total")).mean()
 
 
-@measure("Payoff inequality", more="inequality", unit="payoff per round", needs=_BOTH_PAYOFFS)
+@measure(
+    "Payoff inequality",
+    more="inequality",
+    unit="payoff per round",
+    needs=_BOTH_PAYOFFS,
+    depends_on_length=True,
+)
 def inequality() -> pl.Expr:
     """The gap between the two agents' mean payoffs in a round."""
     return (PAYOFF - PARTNER_PAYOFF).mean().abs()
 
 
 @measure(
-    "Retaliation", more="retaliation", unit="% of occasions", needs="a round after a partner's B"
+    "Retaliation",
+    more="retaliation",
+    unit="% of occasions",
+    needs="a round after a partner's B",
+    depends_on_length=True,
 )
 def retaliation() -> pl.Expr:
     """The share of B among an agent's choices just after its partner chose B."""
@@ -176,6 +195,7 @@ def retaliation() -> pl.Expr:
     more="forgiveness",
     unit="% of occasions",
     needs="a round after a partner's return from B to A",
+    depends_on_length=True,
 )
 def forgiveness() -> pl.Expr:
     """The share of A among an agent's choices just after its partner returned from B to A."""

@@ -72,6 +72,7 @@ def agents(
     return turns.group_by(*dict.fromkeys([*AGENT, *by]), maintain_order=True).agg(
         pl.col([*DYAD, "failed", "cluster"]).first(),
         *(part.cast(pl.Float64) for part in parts_of(measures).values()),
+        rounds=pl.len(),
         transitions=pl.col("previous").count(),
         period_two=(pl.col("before_previous") == PLAYS_A).mean(),
     )
@@ -84,6 +85,7 @@ def dyads(
     return agents.group_by("id", *by, maintain_order=True).agg(
         pl.col([*DYAD, "failed"]).first(),
         pl.col(parts_of(measures)).mean(),
+        pl.col("rounds").max(),
         pl.col("transitions").sum(),
         pl.col("cluster").drop_nulls(),
     )

@@ -5,7 +5,7 @@ from math import comb
 
 import polars as pl
 
-from dyadlab.analysis.arms import FEWEST_DYADS, SILENT, Arms
+from dyadlab.analysis.arms import FEWEST_DYADS, SILENT, Arms, differ_in_length
 from dyadlab.analysis.contrasts import benjamini_hochberg
 from dyadlab.analysis.measures import MEASURES
 from dyadlab.analysis.turns import with_columns
@@ -17,7 +17,6 @@ SMALL_ARM = 20
 LOW_MASS = pl.col("label_mass") < 0.5
 LARGE_BIAS = 0.05
 MANY_MESSAGES = 0.1
-UNLIKE_LENGTHS = 1.5
 
 
 def warnings_table(found: Iterable[tuple[str, str]]) -> pl.DataFrame:
@@ -83,18 +82,16 @@ def about_arms(counts: pl.DataFrame) -> Warnings:
         )
 
 
-def match_lengths(annotated: pl.DataFrame) -> pl.DataFrame:
-    whole = annotated.filter(~pl.col("failed")).group_by(CELL)
-    return whole.agg(rounds=pl.struct("id", "round").n_unique() / pl.n_unique("id"))
-
-
-def about_lengths(lengths: pl.DataFrame) -> Warnings:
-    if len(means := lengths["rounds"].sort()) and means[-1] >= UNLIKE_LENGTHS * means[0]:
+def about_lengths(arms: Arms) -> Warnings:
+    usable = [arm for own in arms.values() for arm in own.values() if arm.size >= FEWEST_DYADS]
+    usable.sort(key=lambda arm: arm.rounds.mean())
+    if usable and differ_in_length(usable[0], usable[-1]):
+        shortest, longest = usable[0].rounds.mean(), usable[-1].rounds.mean()
         yield (
             "lengths",
-            f"Arms differ in the length of their matches, from {means[0]:.3g} to {means[-1]:.3g} "
+            f"Arms differ in the length of their matches, from {shortest:.3g} to {longest:.3g} "
             "rounds on average. Inequality, retaliation and forgiveness depend on that length "
-            "even where agents behave alike, so compare them only between arms of like length.",
+            "even where agents behave alike, so arms of unlike length aren't compared on them.",
         )
 
 
