@@ -1,5 +1,7 @@
 """Before play: can this model answer with the labels at all, and think if it is to?"""
 
+from typing import NamedTuple
+
 from dyadlab.engines.base import Engine, Reply, Request
 from dyadlab.engines.thinking import holds_thought
 from dyadlab.errors import DyadlabError
@@ -14,7 +16,11 @@ from dyadlab.study.definitions import NO_THINKING
 # Far below what a small model gives them before it has seen an answer (SmolLM2: 4% and more).
 LEAST_LABEL_MASS = 1e-4
 _MESSAGE = "Let us begin."
-_IS_THINKING = "That is thinking"
+
+
+class _Problem(NamedTuple):
+    text: str
+    is_thinking: bool = False
 
 
 def check_labels(cell: Cell, model: str, engine: Engine) -> None:
@@ -25,18 +31,18 @@ def check_labels(cell: Cell, model: str, engine: Engine) -> None:
     seat = cell.seats_of(model)[0]
     agent, rounds = Agent(cell, 0, seat), sample_rounds(cell, seat, 2, *[_MESSAGE] * 3)
     problem = _problem(agent, rounds[:1], engine)
-    if problem and _IS_THINKING not in problem:
+    if problem and not problem.is_thinking:
         problem = _problem(agent, rounds, engine)
     if problem:
-        raise DyadlabError(f"{model} {problem}")
+        raise DyadlabError(f"{model} {problem.text}")
 
 
-def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> str | None:
+def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | None:
     settings = agent.cell.settings
     if settings.reasoning != "none":
         thought = engine.generate([agent.request("thought", rounds)])[0]
         if settings.reasoning == "native" and not (thought.text.strip() or thought.withheld):
-            return (
+            return _Problem(
                 "answers without thinking, so `reasoning: native` would change nothing. Use "
                 "`reasoning: scratchpad`, or a model that thinks."
             )
@@ -49,16 +55,17 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> str | None:
         if parse_action(reply.text, request.labels, settings.parsing):
             return None
         if problem := _lacks_room(agent, request, reply):
-            return problem
+            return _Problem(problem)
         if not reply.score:
             return None
         score = reply.score
     if score.label_mass >= LEAST_LABEL_MASS:
         return None
     opening = engine.generate([request._replace(max_tokens=8)])[0].text
-    return (
+    return _Problem(
         f"gives the labels {' and '.join(request.labels)} almost no probability "
-        f"({score.label_mass:.0e}): it begins its answer with {opening!r}. {_cure(opening)}"
+        f"({score.label_mass:.0e}): it begins its answer with {opening!r}. {_cure(opening)}",
+        holds_thought(opening),
     )
 
 
@@ -79,7 +86,7 @@ def _cure(opening: str) -> str:
         "or let it think with `reasoning: native`."
     )
     if holds_thought(opening):
-        return f"{_IS_THINKING}: {thinking}"
+        return f"That is thinking: {thinking}"
     return (
         f"If that is thinking, {thinking} If it answers in a sentence, set `decoding: free` with "
         "enough `action_tokens`. For random weights, set `synthetic: true`."
