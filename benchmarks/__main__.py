@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import contenders
-from benchmarks.random_model import SHAPES, write_random_model
+from benchmarks.random_model import SHAPES, random_model
 from benchmarks.server import build_server
 from benchmarks.trials import query_gpu
 from dyadlab.engines.llama_library import build_info, choose_gpu
 from dyadlab.engines.memory import Machine
 from dyadlab.files import write
-from dyadlab.models.llama_source import llama_source
-from dyadlab.models.locations import ModelFiles, models_folder
+from dyadlab.models.locations import ModelFiles
 from dyadlab.study.study import Study
 
 EVERYWHERE = ["dyadlab", "torch", "serial", "server", "scaling", "activations", "serial_ablation"]
@@ -26,12 +25,7 @@ ON_TORCH = {"torch", "activations", "serial_ablation", "torch_within_24_gb"}
 
 def weights_for(gpu: bool, shape: str, vocabulary: Path | None) -> Path:
     if gpu:
-        path = models_folder() / f"random-{shape}.gguf"
-        if not path.exists():
-            write_random_model(
-                path, vocabulary or llama_source() / "models/ggml-vocab-qwen2.gguf", SHAPES[shape]
-            )
-        return path.absolute()
+        return random_model(shape, vocabulary)
     from dyadlab.models.fetch import fetch
     from dyadlab.models.prepare import prepare
 

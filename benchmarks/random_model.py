@@ -13,6 +13,8 @@ import numpy as np
 
 from dyadlab.engines.llama_library import c_function
 from dyadlab.files import atomic
+from dyadlab.models.llama_source import llama_source
+from dyadlab.models.locations import models_folder
 
 Q4_K, BLOCK, BLOCK_BYTES = gguf.GGMLQuantizationType.Q4_K, 256, 144
 CHATML = (
@@ -50,7 +52,15 @@ def _quantized(blocks: np.ndarray) -> np.ndarray:
     return packed
 
 
-def write_random_model(path: Path, vocabulary: Path, shape: Shape) -> None:
+def random_model(shape: str, vocabulary: Path | None = None) -> Path:
+    """Written once. By default the vocabulary comes with llama.cpp's source."""
+    path = models_folder().absolute() / f"random-{shape}.gguf"
+    if not path.exists():
+        _write(path, vocabulary or llama_source() / "models/ggml-vocab-qwen2.gguf", SHAPES[shape])
+    return path
+
+
+def _write(path: Path, vocabulary: Path, shape: Shape) -> None:
     rng = np.random.default_rng(0)
     pool = _quantized(rng.normal(0, 0.02, (8192, BLOCK)))
 

@@ -132,7 +132,7 @@ def play_ablation(engine: Engine, cell: Cell, arms: list[Arm], gpu: bool) -> Fig
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         result = ResultFile(Path("arms.parquet"), "benchmark", cell.settings.dyads)
         runner, dyads = _RunnerWithEngine(engine, None), result.dyads * len(arms)
-        figures = timed(lambda: play_arms({result: arms}, [cell], runner), dyads, gpu)
+        figures = timed(lambda: play_arms(result, arms, [cell], runner), dyads, gpu)
         turns, metadata = read_result(result.path)
     games = turns.group_by("layer", "arm", "dyad").agg("action").select("dyad", "action")
     return figures | {

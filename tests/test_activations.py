@@ -1,7 +1,7 @@
 """Experiment 3 from end to end, on a tiny model with a direction planted in layer 2."""
 
 import contextlib
-from dataclasses import replace
+import shutil
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,7 @@ from safetensors.numpy import load_file
 from tiny_models import HEAD, random_weights, vocabulary, write_model
 
 from dyadlab.analysis.tables import Report
-from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
-from dyadlab.experiments.ablation import ablate_layers
 from dyadlab.experiments.directions import load_direction
 from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.store import STORE
@@ -139,19 +137,43 @@ def test_no_decision_both_builds_and_tests_the_direction(study):
     assert len(building) == len(testing) == 3 * 4 * 2 * 4 / 2
 
 
-def test_all_layers_played_together_fill_the_stores_of_each_alone(study, tmp_path, monkeypatch):
+def test_one_layers_joint_job_plays_the_arms_of_all(study, tmp_path, monkeypatch):
     plan, group, _ = study
-    monkeypatch.setattr("dyadlab.experiments.store.STORE", tmp_path / "store")
-    clean, ablated = group.play_clean.result, {k: group.ablate(k).result for k in group.layers}
-    moved = {r: replace(r, path=tmp_path / r.path.name) for r in (clean, *ablated.values())}
-    runner = Runner(plan.config.engine, Machine(), "transformers")
-    layers = {layer: moved[result] for layer, result in ablated.items()}
-    ablate_layers(moved[clean], layers, group.closed_loop_cells, 2, runner)
-    for alone, together in moved.items():
-        assert_frame_equal(together.read()[0], alone.read()[0], abs_tol=1e-4)
-    stores = [folder.name for folder in (tmp_path / "store").iterdir()]
-    assert len(stores) == 1 + 2 * 4
-    assert all((STORE / name).is_dir() for name in stores)
+    jobs = [*map(group.ablate, group.layers), group.play_clean]
+    alone = [job.result.read()[0] for job in jobs]
+    shutil.copytree(".", tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns("store"))
+    monkeypatch.chdir(tmp_path / "copy")
+    for files in local_models(plan):
+        files.forget_moved_source()
+    jobs[0].result.path.unlink()
+    jobs[0].joint.run(plan.config.engine)
+    assert len(list(STORE.iterdir())) == 4  # current results are left alone, stored or not
+
+    shutil.rmtree(STORE)
+    for job in jobs:
+        job.result.path.unlink()
+    jobs[0].joint.run(plan.config.engine)
+    assert [job.result.path.exists() for job in jobs] == [True, False, False]
+    monkeypatch.delattr(Runner, "open")
+    for job, rows in zip(jobs, alone):
+        job.joint.run(plan.config.engine)
+        assert_frame_equal(job.result.read()[0], rows, abs_tol=1e-4)
+    assert len(list(STORE.iterdir())) == 1 + 2 * 4
+
+
+def test_only_experiment_3_reads_a_models_safetensors(model, folder):
+    """Play on either backend must use the GGUF, which the cell's digest names."""
+    (folder / "other").mkdir()
+    config = with_local_model(model, contexts="neutral", treatments="talk", dyads=2, rounds=2)
+    config["define"]["models"]["tiny"]["safetensors"] = "other"
+    plan = make_study(**config, synthetic=True, message_tokens=1, engine={"backend": "torch"})
+    for files in local_models(plan):
+        fetch(files)
+        prepare(files)
+    for job in (*BEHAVIOUR.jobs(plan), *REPLAY.jobs(plan)):
+        job.run(plan.config.engine)
+    with pytest.raises(DyadlabError, match="Transformers can't load other"):
+        ActivationJobs.of(plan)[0].capture.run(plan.config.engine)
 
 
 def test_the_estimate_finds_each_jobs_stored_dyads(study):

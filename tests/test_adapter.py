@@ -4,6 +4,7 @@ import json
 import re
 
 from running import ROOT, call
+from snakemake.utils import available_cpu_count
 
 SNAKEFILE = """
 import json
@@ -11,7 +12,7 @@ from dyadlab.workflow.adapter import SnakemakeRun
 
 run = SnakemakeRun(workflow)
 run.use_all_cores_by_default()
-run.limit_by_default("gpu_slots", 1)
+run.limit_by_default("gpu_jobs", 1)
 
 
 def no_inputs(_):
@@ -23,12 +24,12 @@ rule work:
     input: no_inputs
     output: "out"
     params: config["size"]
-    resources: gpu_slots=5
-    shell: "echo {resources.gpu_slots} > out"
+    resources: gpu_jobs=5
+    shell: "echo {resources.gpu_jobs} > out"
 
 
 onstart:
-    names = "configfiles overrides is_main is_local deploys_conda scheduled_outputs".split()
+    names = "configfiles overrides is_main is_local cores deploys_conda scheduled_outputs".split()
     seen = {name: getattr(run, name) for name in names}
     seen |= {"targets": [*run.targets], "gpu": [run.asks_for_gpu(r) for r in ("work", "other")]}
     print("SEEN", json.dumps(seen, default=str))
@@ -45,6 +46,7 @@ def test_the_adapter_reads_and_sets_what_it_says(folder):
         "overrides": {"size": 1},
         "is_main": True,
         "is_local": True,
+        "cores": available_cpu_count(),
         "deploys_conda": False,
         "scheduled_outputs": ["out"],
         "targets": ["work"],

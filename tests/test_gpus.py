@@ -2,8 +2,9 @@
 
 import os
 import re
-import threading
-from contextlib import ExitStack
+import select
+import subprocess
+import sys
 
 import pytest
 from running import call, configure
@@ -28,63 +29,104 @@ def install(folder, monkeypatch):
     gpus._installed.cache_clear()
 
 
-def place(jobs, slots):
-    jobs.enter_context(gpus.placed_on_gpu(slots))
-    return os.environ.pop(VISIBLE, None)
+# A job's process: it prints its GPU, asks for each number of gigabytes that it reads, and says when
+# it has them.
+JOB = """
+import os, sys
+from dyadlab.workflow.gpus import GpuPlace, usable_gpus
+
+place = GpuPlace(usable_gpus())
+print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
+for line in sys.stdin:
+    place.wait_for(float(line) * 1e9)
+    print("working", flush=True)
+"""
 
 
-def test_jobs_go_to_the_emptiest_gpu_and_a_large_one_waits_for_a_whole_one(install):
+class Job:
+    def __init__(self):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        self.process = subprocess.Popen([sys.executable, "-c", JOB], **pipes)
+        self.gpu = self.process.stdout.readline().decode().strip()
+
+    def ask(self, gigabytes):
+        self.process.stdin.write(f"{gigabytes}\n".encode())
+        return self
+
+    def works(self, within=20):
+        return bool(select.select([self.process.stdout], [], [], within)[0])
+
+    def waits(self):
+        return not self.works(0.5)
+
+
+@pytest.fixture
+def start():
+    jobs = []
+    yield lambda: jobs.append(Job()) or jobs[-1]
+    for job in jobs:
+        job.process.kill()
+        job.process.communicate()
+
+
+def test_a_job_goes_to_the_gpu_with_the_fewest(install, start):
     install("GPU-a, 81559", "GPU-b, 81559")
-    with ExitStack() as on_a, ExitStack() as on_b:
-        assert [place(on_a, 1), place(on_b, 2), place(on_a, 1)] == ["GPU-a", "GPU-b", "GPU-a"]
-        placed = []
-
-        def large():
-            with ExitStack() as own:
-                placed.append(place(own, 4))
-
-        (waiting := threading.Thread(target=large)).start()
-        waiting.join(0.3)
-        assert placed == []
-        on_b.close()
-        waiting.join(10)
-        assert placed == ["GPU-b"]
+    jobs = [start() for _ in range(3)]
+    assert [job.gpu for job in jobs] == ["GPU-a", "GPU-b", "GPU-a"]
+    assert jobs[0].ask(80).works()
+    assert jobs[1].ask(80).works()
+    for job in jobs[::2]:
+        job.process.communicate()
+    assert [start().gpu, start().gpu] == ["GPU-a", "GPU-a"]
 
 
-def test_a_display_card_gets_no_job(install):
-    install("GPU-a, 4096", "GPU-b, 81559")
-    with ExitStack() as jobs:
-        assert [place(jobs, 1), place(jobs, 1)] == ["GPU-b", "GPU-b"]
+def test_jobs_share_a_gpu_while_they_fit_and_none_is_overtaken(install, start):
+    install("GPU-a, 81559")
+    first, second, large, small = (start() for _ in range(4))
+    assert first.ask(30).works()
+    assert second.ask(30).works()
+    assert large.ask(200).waits()  # it will halve its batch, and needs the GPU to itself
+    assert small.ask(1).waits()
+    first.process.kill()
+    assert large.waits()
+    second.process.kill()
+    assert large.works()
+    assert small.waits()
+    large.process.kill()
+    assert small.works()
 
 
 def test_the_users_choice_of_gpus_holds(install):
-    install("GPU-a, 24000", "GPU-b, 24000", "GPU-c, 24000")
-    os.environ[VISIBLE] = "2,1"
-    with ExitStack() as jobs:
-        assert place(jobs, 4) == "2"
-        os.environ[VISIBLE] = ""
-        assert (gpus.visible_gpus(), place(jobs, 4)) == ([], "")
+    install("GPU-a, 24000", "GPU-b, 16000", "GPU-c, 24000")
+    os.environ[VISIBLE] = "2,GPU-a"
+    assert gpus.usable_gpus() == {"2": 16000 * 2**20, "GPU-a": 24000 * 2**20}
+    os.environ[VISIBLE] = ""
+    assert gpus.usable_gpus() == {}
 
 
 @pytest.mark.parametrize(
-    ("lines", "count", "slots"),
+    ("lines", "names"),
     [
-        (["GPU-a, 24500", "GPU-b, 24000"], 2, 2),
-        (["GPU-a, 80000", "GPU-b, 24000"], 1, 1),
-        (["GPU-a, [Insufficient Permissions]"], 1, 4),
-        (["NVIDIA-SMI has failed, since it couldn t reach the driver"], 0, 4),
+        (["GPU-a, 24500", "GPU-b, 24000"], ["GPU-a", "GPU-b"]),
+        (["GPU-display, 4096", "GPU-b, 81559"], ["GPU-b"]),
+        (["GPU-a, [Insufficient Permissions]"], ["GPU-a"]),
+        (["NVIDIA-SMI has failed, since it couldn t reach the driver"], []),
     ],
 )
-def test_what_the_driver_says(install, lines, count, slots):
+def test_what_the_driver_says(install, lines, names):
     install(*lines)
-    assert (len(gpus.visible_gpus()), gpus.slots_for(10_000)) == (count, slots)
+    assert list(gpus.usable_gpus()) == names
 
 
-def test_snakemake_gives_a_small_model_a_quarter_of_a_gpu_and_a_large_one_all(install, folder):
+@pytest.mark.parametrize(
+    ("engine", "threads", "places"),
+    [({"backend": "torch"}, 2, 1), ({}, 8, 1), ({"backend": "torch", "device": "cpu"}, 8, 0)],
+)
+def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, threads, places):
     install("GPU-a, 81559", "GPU-b, 81559")
     call("dyadlab", "init", folder, cwd=folder)
-    grid = {"games": ["harmony"], "contexts": ["neutral"], "treatments": ["talk"], "dyads": 100}
-    configure(folder, grid | {"models": ["smollm2-135m", "qwen2.5-7b"]})
-    output = call("snakemake", "-n", "-p", "behaviour", cwd=folder)
-    asked = re.findall(r"simulate baseline (\S+) .* --gpu-slots (\d)", output)
-    assert dict(asked) == {"smollm2-135m": "1", "qwen2.5-7b": "4"}
+    grid = {"games": ["harmony"], "contexts": ["neutral"], "treatments": ["talk"]}
+    configure(folder, grid | {"models": ["qwen2.5-7b"], "engine": engine})
+    output = call("snakemake", "-n", "-p", "behaviour", "--cores", 16, cwd=folder)
+    asked = re.search(r"(?s)gpu_jobs=(\d).* simulate .*? --threads (\d)[^\n]* --local", output)
+    assert asked.groups() == (str(places), str(threads))

@@ -41,7 +41,7 @@ def ablate(engine, arms, batch_size=None, prefix="", **settings):
     cell = make_cell(**{"dyads": 2, "rounds": 3, "message_tokens": 4} | settings)
     result = ResultFile(Path("arms.parquet"), "arms", cell.settings.dyads)
     stored = [arm._replace(digest=prefix + arm.digest) for arm in arms]
-    play_arms({result: stored}, [cell], StandInRunner(engine, batch_size))
+    play_arms(result, stored, [cell], StandInRunner(engine, batch_size))
     return result.read()
 
 

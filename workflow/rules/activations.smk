@@ -11,17 +11,18 @@ rule capture:
         f"{RESULTS}/logs/{ACTIVATIONS}/capture.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("capture")
     resources:
         **study.jobs.resources("capture"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} capture"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"
 
 
 rule directions:
@@ -40,11 +41,12 @@ rule directions:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} directions"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"
 
 
 rule steer:
@@ -57,17 +59,18 @@ rule steer:
         f"{RESULTS}/logs/{ACTIVATIONS}/steering.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("steer")
     resources:
         **study.jobs.resources("steer"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} steer"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"
 
 
 rule play_clean:
@@ -80,17 +83,18 @@ rule play_clean:
         f"{RESULTS}/logs/{ACTIVATIONS}/clean.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("play_clean")
     resources:
         **study.jobs.resources("play_clean"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} play_clean"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"
 
 
 rule ablate:
@@ -103,15 +107,16 @@ rule ablate:
         f"{RESULTS}/logs/{ACTIVATIONS}/layer_{{layer}}.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("ablate")
     resources:
         **study.jobs.resources("ablate"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} ablate"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.layer}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"

@@ -11,15 +11,16 @@ rule ask:
         f"{RESULTS}/logs/{ANSWERS}/{{treatment}}.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("ask")
     resources:
         **study.jobs.resources("ask"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} ask"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.context} {wildcards.treatment}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"

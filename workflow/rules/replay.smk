@@ -11,15 +11,16 @@ rule rescore:
         f"{RESULTS}/logs/{SCORES}/{{experiment}}.log",
     conda:
         study.environment
-    threads: study.config.engine.threads
+    threads: study.jobs.threads("rescore")
     resources:
         **study.jobs.resources("rescore"),
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
+        local=study.jobs.local_flag,
     shell:
         "{params.dyadlab} job run {params.study} rescore"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.context} {wildcards.experiment}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " --gpu-slots {resources.gpu_slots} 2>&1 | tee {log:q}"
+        " {params.local} 2>&1 | tee {log:q}"

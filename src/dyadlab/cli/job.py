@@ -1,7 +1,6 @@
 """The commands that the rules run. They can be pasted into a shell, but may change."""
 
 import json
-import os
 from pathlib import Path
 
 import typer
@@ -27,17 +26,17 @@ def run(
     threads: int = 1,
     memory_mb: int = 0,
     gpus: int = 0,
-    gpu_slots: int = 0,
+    local: bool = False,
 ) -> None:
-    """Do a rule's job for the wildcards NAMES. GPUS is how many a scheduler was asked for."""
+    """Do a rule's job for the wildcards NAMES.
+
+    GPUS is how many a scheduler was asked for. LOCAL says that all jobs run on this machine.
+    """
     from dyadlab.stages import JOBS
-    from dyadlab.workflow.gpus import placed_on_gpu
+    from dyadlab.workflow.running import run_job
 
     study = _load(snapshot)
-    # Outside a scheduler the job's memory is only an estimate, not a limit.
-    limit = memory_mb if "SLURM_JOB_ID" in os.environ else None
-    with placed_on_gpu(gpu_slots):
-        JOBS[rule](study, *names).run(study.config.engine, threads, limit, gpus)
+    run_job(JOBS[rule](study, *names), study.config.engine, threads, memory_mb, gpus, local)
 
 
 @app.command()

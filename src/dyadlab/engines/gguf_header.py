@@ -31,6 +31,13 @@ class Header(NamedTuple):
     def depth(self) -> int:
         return int(self.settings["block_count"])
 
+    @property
+    def cache_bytes(self) -> int:
+        """For one token's keys and values, at 16 bits."""
+        heads = self.settings.get("attention.head_count", 1)  # absent if it differs by layer
+        size = self.settings.get("attention.key_length", self.settings["embedding_length"] // heads)
+        return int(4 * self.depth * size * self.settings.get("attention.head_count_kv", heads))
+
 
 class _Options(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.POINTER(ctypes.c_void_p)))

@@ -30,6 +30,8 @@ _MAX_SEQUENCES = 256
 
 class LlamaBackend:
     def __init__(self, path: Path, machine: Machine) -> None:
+        if machine.device != "cpu" and llama.llama_supports_gpu_offload():
+            machine.wait_for_gpu()
         self.machine, self.gpu = machine, choose_gpu(machine.device)
         self.model = LlamaModel(path, gpu=self.gpu is not None)
         handle = self.model.handle

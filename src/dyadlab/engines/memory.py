@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import psutil
 from dyadlab.errors import DyadlabError
 
 _INTERPRETER_BYTES = 600_000_000
-_HEADROOM = 0.9
+HEADROOM = 0.9
 
 
 class Machine(NamedTuple):
@@ -20,6 +20,7 @@ class Machine(NamedTuple):
     threads: int = 1
     memory_mb: int | None = None  # a scheduler's limit, which the system's counters don't show
     share: float = 1.0  # of what is free, when a second model needs the rest
+    wait_for_gpu: Callable[[], None] = lambda: None  # until other jobs leave room on it
 
     def host_memory(self, weights: int) -> float:
         """Bytes left for a cache beside weights of this size."""
@@ -41,7 +42,7 @@ def processor() -> str:
 def fit_slots(wanted: int, slot_bytes: int, free: float) -> int:
     """Halve until it fits, so that small changes in free memory give the same batch."""
     slots = wanted
-    while slots * slot_bytes > free * _HEADROOM:
+    while slots * slot_bytes > free * HEADROOM:
         if slots <= 2:
             raise DyadlabError(
                 f"Too little memory: one dyad's cache needs {slots * slot_bytes / 1e9:.2f} GB, and "

@@ -3,6 +3,7 @@
 import io
 import platform
 from contextlib import redirect_stderr
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ from dyadlab.engines.gguf_network import ARCHITECTURES, read_network
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 
-_FROM_SAFETENSORS = "Give the model a `safetensors:` repository or folder (config/README.md)."
+_CURE = (
+    "For Experiment 3, give the model a `safetensors:` repository or folder (config/README.md). "
+    "For play and replay, use `engine: {backend: llama.cpp}`."
+)
 
 
 def choose_device(device: str) -> torch.device:
@@ -38,6 +42,10 @@ def load_network(
     size = header.parameters * dtype.itemsize
     direct = not safetensors and header.architecture in ARCHITECTURES
     if device.type == "cuda":
+        if direct:  # seconds of imports, done while another job still has the GPU
+            name = header.architecture
+            import_module(f"transformers.models.{name}.modeling_{name}")
+        machine.wait_for_gpu()
         _check_memory(size, torch.cuda.mem_get_info()[0], "GPU")
     if device.type == "cpu" or not direct:
         _check_memory(size, machine.host_memory(0), "host")
@@ -53,12 +61,12 @@ def load_network(
     except (ValueError, KeyError, OSError, RuntimeError) as error:
         raise DyadlabError(
             f"Transformers can't load {safetensors or gguf} (architecture "
-            f"'{header.architecture}'): {str(error).splitlines()[0]} {_FROM_SAFETENSORS}"
+            f"'{header.architecture}'): {str(error).splitlines()[0]} {_CURE}"
         ) from error
     if missing:
         raise DyadlabError(
             f"{safetensors or gguf} loads only in part: {len(missing)} tensors would be left "
-            f"random, {min(missing)} among them. {_FROM_SAFETENSORS}"
+            f"random, {min(missing)} among them. {_CURE}"
         )
     network.set_attn_implementation(attention)
     # Any other layer that looks back, such as a convolution, would see other chats in a pack.

@@ -13,10 +13,10 @@ import polars as pl
 from dyadlab.engines.interventions import Edit, displace, set_component
 from dyadlab.experiments.counterfactuals import check_weights
 from dyadlab.experiments.directions import Direction, has_directions, load_direction
-from dyadlab.experiments.result_files import NO_ROWS, ResultFile, one_set_of_weights
+from dyadlab.experiments.result_files import NO_ROWS, ResultFile
 from dyadlab.experiments.runner import Runner, Tick
 from dyadlab.experiments.simulate import turns_frame
-from dyadlab.experiments.store import Store
+from dyadlab.experiments.store import Store, Weights
 from dyadlab.files import digest
 from dyadlab.game.loop import play
 from dyadlab.models.locations import ModelFiles
@@ -33,55 +33,62 @@ class Arm(NamedTuple):
         return self.edit.layer if self.edit else 0
 
 
-def play_clean(result: ResultFile, cells: Sequence[Cell], runner: Runner) -> None:
-    """Write the clean arm alone."""
-    play_arms({result: [Arm("clean", result.digest)]}, cells, runner)
+class Ablation(NamedTuple):
+    """The arms of one model and game, by layer. Layer 0 has the clean arm."""
 
+    cells: Sequence[Cell]
+    results: Mapping[int, ResultFile]
+    directions: ResultFile
+    random_controls: int
 
-def ablate(
-    result: ResultFile,
-    cells: Sequence[Cell],
-    clean_digest: str,
-    layer: int,
-    random_controls: int,
-    runner: Runner,
-) -> None:
-    """Write one layer's arms."""
-    play_arms({result: _arms(result, clean_digest, layer, random_controls)}, cells, runner)
+    def arms(self, layer: int) -> list[Arm]:
+        """A layer has none until the directions are found."""
+        clean = self.results[0].digest
+        if not layer:
+            return [Arm("clean", clean)]
+        if not (self.directions.is_current() and has_directions(self.directions)):
+            return []
+        return arms_of(load_direction(self.directions, layer), clean, self.random_controls)
 
+    def stores(self, layer: int) -> list[str]:
+        return [arm.digest for arm in self.arms(layer)]
 
-def ablate_layers(
-    clean: ResultFile,
-    ablated: Mapping[int, ResultFile],
-    cells: Sequence[Cell],
-    random_controls: int,
-    runner: Runner,
-) -> None:
-    """Write the clean arm and the arms of each layer in `ablated`, all played together."""
-    arms = {r: _arms(r, clean.digest, layer, random_controls) for layer, r in ablated.items()}
-    play_arms({clean: [Arm("clean", clean.digest)], **arms}, cells, runner)
+    def play(self, layer: int, others: Sequence[int], runner: Runner) -> None:
+        """Write one layer's arms. If they need playing, those that `others` lack play along."""
+        result, own, more = self.results[layer], self.arms(layer), list[Arm]()
+        units = list(_units(self.cells, result.dyads))
+
+        def unfinished(arms: list[Arm]) -> list[Arm]:
+            return [arm for arm in arms if Store(arm.digest).missing(units)]
+
+        if unfinished(own):
+            due = (other for other in others if not self.results[other].is_current())
+            more = [arm for other in due for arm in unfinished(self.arms(other))]
+        weights = self.directions.current_metadata()["weights"] if layer or more else {}
+        play_arms(result, own, self.cells, runner, more, weights)
 
 
 def play_arms(
-    results: Mapping[ResultFile, list[Arm]], cells: Sequence[Cell], runner: Runner
+    result: ResultFile,
+    arms: list[Arm],
+    cells: Sequence[Cell],
+    runner: Runner,
+    more: Sequence[Arm] = (),
+    weights: Weights | None = None,
 ) -> None:
-    """Play all these arms together, and write each result from its own."""
-    name, dyads = cells[0].name.model, max(result.dyads for result in results)
-    stores = {arm: Store(arm.digest) for arms in results.values() for arm in arms}
-    found = [source for result, arms in results.items() if arms for source in result.sources]
-    weights = one_set_of_weights([(source.metadata() or {})["weights"] for source in found])
+    """Play the arms together, and write them. `more` arms play along, and are only stored."""
+    name, together = cells[0].name.model, sorted([*arms, *more], key=lambda arm: arm.layer)
     played = runner.complete_arms(
-        f"{name} {', '.join(result.path.stem for result in results)}",
-        stores,
-        {f"{cell.name.context}-{dyad}": (cell, dyad) for cell in cells for dyad in range(dyads)},
+        f"{name} {result.path.stem}" + (f" and {len(more)} more arms" if more else ""),
+        {arm: Store(arm.digest) for arm in together},
+        _units(cells, result.dyads),
         cells,
         [ModelFiles(name, cells[0].models[name])],
         partial(_play_block, runner),
-        partial(check_weights, weights),
+        partial(check_weights, weights or {}),
     )
-    for result, arms in results.items():
-        rows = pl.concat(played[arm][0] for arm in arms) if arms else NO_ROWS
-        result.write(rows, [block for arm in arms for block in played[arm][1]])
+    rows = pl.concat(played[arm][0] for arm in arms) if arms else NO_ROWS
+    result.write(rows, [block for arm in arms for block in played[arm][1]])
 
 
 def arms_of(direction: Direction, clean_digest: str, random_controls: int) -> list[Arm]:
@@ -98,17 +105,8 @@ def arms_of(direction: Direction, clean_digest: str, random_controls: int) -> li
     return [Arm(name, key(name), edit) for name, edit in edits.items()]
 
 
-def ablation_stores(result: ResultFile, clean_digest: str, layer: int, controls: int) -> list[str]:
-    """None until the directions are found."""
-    arms = _arms(result, clean_digest, layer, controls) if result.sources[0].is_current() else []
-    return [arm.digest for arm in arms]
-
-
-def _arms(result: ResultFile, clean_digest: str, layer: int, random_controls: int) -> list[Arm]:
-    found = result.sources[0]
-    if not has_directions(found):
-        return []
-    return arms_of(load_direction(found, layer), clean_digest, random_controls)
+def _units(cells: Sequence[Cell], dyads: int) -> dict[str, tuple[Cell, int]]:
+    return {f"{cell.name.context}-{dyad}": (cell, dyad) for cell in cells for dyad in range(dyads)}
 
 
 def _play_block(

@@ -44,14 +44,18 @@ class Runner:
         runtime: Runtime,
         machine: Machine,
         library: Library = "llama.cpp",
+        may_read_safetensors: bool = False,
     ) -> None:
+        self._may_read_safetensors = may_read_safetensors
         self.runtime, self.machine, self.library = runtime, machine, library
         self.engines: dict[str, Engine] = {}
         self._size, self._largest = 0, runtime.batch_size  # the batch in use, and its limit
 
     def open(self, files: ModelFiles, cell: Cell, share: float) -> Engine:
         machine = self.machine._replace(share=share)
-        return open_engine(files, cell, self.runtime, machine, self.library)
+        return open_engine(
+            files, cell, self.runtime, machine, self.library, self._may_read_safetensors
+        )
 
     def weights(self, models: Sequence[ModelFiles]) -> Weights:
         return {files.name: files.fingerprint() for files in models}

@@ -21,6 +21,7 @@ def open_engine(
     runtime: Runtime,
     machine: Machine,
     library: str = "llama.cpp",
+    may_read_safetensors: bool = False,
 ) -> Engine:
     settings, options = cell.settings, files.model.chat_options
     if files.model.url:
@@ -40,7 +41,8 @@ def open_engine(
 
         path = dequantized(files, machine.threads) if runtime.dequantize else files.weights
         return llama_engine(files.name, path, settings, machine, options)
-    folder = files.safetensors_folder() if files.model.safetensors else None
+    reads_folder = may_read_safetensors and files.model.safetensors
+    folder = files.safetensors_folder() if reads_folder else None
     return transformers_engine(files.name, files.weights, settings, machine, folder, options)
 
 
@@ -64,9 +66,9 @@ def transformers_engine(
     from dyadlab.engines.llama_library import LlamaModel
     from dyadlab.engines.torch_backend import TorchBackend
 
-    backend = TorchBackend(gguf, machine, safetensors)
     # llama.cpp's tokenizer, so that both engines read the very same tokens.
-    return _local(backend, name, LlamaModel(gguf, vocab_only=True), options, settings)
+    vocabulary = LlamaModel(gguf, vocab_only=True)
+    return _local(TorchBackend(gguf, machine, safetensors), name, vocabulary, options, settings)
 
 
 def _local(

@@ -1,13 +1,14 @@
 """The jobs of Experiment 3, which works on one variant, model and game over all contexts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
-from dyadlab.experiments.ablation import ablate, ablation_stores, play_clean
+from dyadlab.experiments.ablation import Ablation
 from dyadlab.experiments.capture import capture
 from dyadlab.experiments.directions import find_directions
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
+from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.steering import steer, steering_stores
 from dyadlab.files import digest
 from dyadlab.models.depth import declared_depth
@@ -28,6 +29,16 @@ def _is_chosen(study: Study, variant: str, model: str, game: str) -> bool:
         and (model in chosen.models if chosen.models else is_local)
         and game in (chosen.games or [default_game])
     )
+
+
+def _torch_job(
+    rule: str,
+    result: ResultFile,
+    work: Callable[[Runner], None],
+    cost: Cost,
+    stores: Callable[[], list[str]] | None = None,
+) -> Job:
+    return Job(rule, result, work, "transformers", cost, stores, may_read_safetensors=True)
 
 
 class ActivationJobs:
@@ -72,7 +83,7 @@ class ActivationJobs:
             "capture.parquet", [s.digest for s in sources], texts, sources=sources
         )
         work = partial(capture, result, self.recorded, self.pairs)
-        return Job("capture", result, work, "transformers", self._cost(2))
+        return _torch_job("capture", result, work, self._cost(2))
 
     @cached_property
     def directions(self) -> Job:
@@ -88,26 +99,40 @@ class ActivationJobs:
         work = partial(steer, result, self.recorded, self.pairs, *grid)
         passes = 2 + len(self.layers) * len(self.chosen.strengths) / 20
         stores = partial(steering_stores, result, self.layers)
-        return Job("steer", result, work, "transformers", self._cost(passes), stores)
+        return _torch_job("steer", result, work, self._cost(passes), stores)
 
     @cached_property
+    def _closed_loop(self) -> dict[int, ResultFile]:
+        """Each layer's result, and last the clean arm's, as layer 0."""
+        clean = self._result("clean.parquet", list(map(cell_digest, self.closed_loop_cells)))
+        found = self.directions.result
+        parts = found.digest, clean.digest, self.chosen.random_controls
+        return {
+            layer: self._result(f"layer_{layer}.parquet", *parts, sources=(found,))
+            for layer in self.layers
+        } | {0: clean}
+
+    @property
     def play_clean(self) -> Job:
-        result = self._result("clean.parquet", list(map(cell_digest, self.closed_loop_cells)))
-        work = partial(play_clean, result, self.closed_loop_cells)
-        return Job("play_clean", result, work, "transformers", self._cost(1))
+        return self._closed_loop_job("play_clean", 0)
 
     def ablate(self, layer: int) -> Job:
         if layer not in self.layers:
             raise not_in_study("activations", *self.name, f"layer_{layer}")
-        found, clean = self.directions.result, self.play_clean.result.digest
-        cells, controls = self.closed_loop_cells, self.chosen.random_controls
-        result = self._result(
-            f"layer_{layer}.parquet", found.digest, clean, controls, sources=(found,)
-        )
-        work = partial(ablate, result, cells, clean, layer, controls)
-        stores = partial(ablation_stores, result, clean, layer, controls)
-        cost = self._cost(2 + controls)._replace(arms=2 + controls)
-        return Job("ablate", result, work, "transformers", cost, stores)
+        return self._closed_loop_job("ablate", layer)
+
+    def _closed_loop_job(self, rule: str, layer: int) -> Job:
+        results, controls = self._closed_loop, self.chosen.random_controls
+        ablation = Ablation(self.closed_loop_cells, results, self.directions.result, controls)
+
+        def job(others: list[int]) -> Job:
+            arms = sum(2 + controls if each else 1 for each in [layer, *others])
+            work = partial(ablation.play, layer, others)
+            cost = self._cost(arms)._replace(arms=arms)
+            return _torch_job(rule, results[layer], work, cost, partial(ablation.stores, layer))
+
+        joint = job([other for other in results if other != layer])
+        return job([])._replace(siblings=tuple(results.values()), joint=joint)
 
     def __iter__(self) -> Iterator[Job]:
         yield from (self.capture, self.directions, self.steer, self.play_clean)

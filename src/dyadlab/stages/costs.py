@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from math import ceil
+from os.path import getsize
 from typing import NamedTuple
 
+from dyadlab.engines.memory import HEADROOM
 from dyadlab.experiments.runner import Library, largest_batch
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.models.locations import ModelFiles
@@ -14,6 +16,7 @@ _H100_RATE = {"llama.cpp": 52_000, "transformers": 185_000}
 _CORE_RATE = 60
 _CORE_OVERHEAD = 0.5  # billions: on a CPU, a small model's attention costs as much as its weights
 _LOADING = {"llama.cpp": 3, "transformers": 9}  # seconds, from the start of a job
+_GPU_SCRATCH = 4e9  # bytes, for CUDA itself and a pass
 _CACHE_MB_PER_TOKEN = 0.35  # Gemma 2 9B's, the largest in the catalogue
 
 
@@ -38,11 +41,17 @@ class Cost(NamedTuple):
             weights = sum(files.megabytes for files in self.models) * (1 if gpu else 2)
         return ceil((3000 + weights + self._cache_mb(32) * (not gpu)) * 1.5 ** (attempt - 1))
 
-    @property
-    def gpu_memory_mb(self) -> float:
-        """With weights of 16 bits, and the largest batch that it would take."""
-        batch = min(self.dyads * self.arms, largest_batch(gpu=True, arms=self.arms))
-        return 2000 + 2000 * self._billions + self._cache_mb(2 * batch)
+    def gpu_bytes(self, sixteen_bits: bool) -> float:
+        """For the weights, which must be here, and the largest batch that it would take."""
+        from dyadlab.engines.gguf_header import read_header
+
+        paths = [files.weights for files in self.models if not files.model.url]
+        headers = [read_header(path) for path in paths]
+        dequantized, stored = 2 * sum(h.parameters for h in headers), sum(map(getsize, paths))
+        chats = 2 * min(self.dyads * self.arms, largest_batch(gpu=True, arms=self.arms))
+        # The count of tokens tends to be low, and a slot is rounded up.
+        cache = chats * (1.2 * self.chat_tokens + 256) * max(h.cache_bytes for h in headers)
+        return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
     def seconds(self, engine: Library | None, gpu: bool) -> float:
         """On one H100, or on one core. A server's time isn't counted."""

@@ -50,15 +50,15 @@ class Job(NamedTuple):
     cost: Cost = Cost()
     stores: Callable[[], list[str]] | None = None  # their digests, if not just the result's
 
-    def run(
-        self, runtime: Runtime, threads: int = 1, memory_mb: int | None = None, gpus: int = 0
-    ) -> None:
-        """A job for which a scheduler was asked for a GPU insists on using it."""
-        device = "gpu" if gpus and runtime.device == "auto" else runtime.device
+    may_read_safetensors: bool = False  # play and replay never do, so backends play alike
+    # One machine does these results' work faster in one go. `joint` does, and writes just this one.
+    siblings: tuple[ResultFile, ...] = ()
+    joint: "Job | None" = None
+
+    def run(self, runtime: Runtime, machine: Machine | None = None) -> None:
+        machine, library = machine or Machine(runtime.device), self.engine or "llama.cpp"
         with running(self.result):
-            self.work(
-                Runner(runtime, Machine(device, threads, memory_mb), self.engine or "llama.cpp")
-            )
+            self.work(Runner(runtime, machine, library, self.may_read_safetensors))
 
     def remaining_cost(self) -> Cost:
         """Without the dyads that are stored already."""
@@ -75,7 +75,7 @@ class Job(NamedTuple):
     def weights(self) -> list[str]:
         """The files that must be fetched and prepared first."""
         paths = [files.weights for files in self.local_models]
-        if self.engine == "transformers":
+        if self.may_read_safetensors:
             paths += [files.safetensors for files in self.local_models if files.model.safetensors]
         return list(map(str, paths))
 

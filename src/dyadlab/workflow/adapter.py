@@ -50,6 +50,10 @@ class SnakemakeRun:
         return {str(target) for target in self._workflow.dag_settings.targets}
 
     @property
+    def cores(self) -> int:
+        return int(self._workflow.cores)
+
+    @property
     def is_local(self) -> bool:
         return not self._workflow.non_local_exec
 

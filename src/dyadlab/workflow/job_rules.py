@@ -14,7 +14,8 @@ from dyadlab.stages.stage import Job
 from dyadlab.study.study import Study
 from dyadlab.workflow.adapter import SnakemakeRun
 from dyadlab.workflow.clock import fresh_clock
-from dyadlab.workflow.gpus import slots_for, visible_gpus
+from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
+from dyadlab.workflow.running import shares_gpus
 
 
 class JobRules:
@@ -40,7 +41,31 @@ class JobRules:
                 # Were absent weights listed, fetching them for another job would rerun this one.
                 inputs["weights"] = [path for path in job.weights if os.path.exists(path)]
                 return {name: ancient(paths) for name, paths in inputs.items()}
-            return inputs | {"clock": [fresh_clock()]}
+            # The first sibling that is due does the work of all, so the others wait for it.
+            due = [r for r in job.siblings if self._is_local and not self._stays_current(r)]
+            first = [str(result.path) for result in due[:1] if result != job.result]
+            return inputs | {"after": first, "clock": [fresh_clock()]}
+
+        return of
+
+    @property
+    def _is_local(self) -> bool:
+        return self._run.is_main and self._run.is_local
+
+    def local_flag(self, _wildcards: Any) -> str:
+        return "--local" if self._is_local else "--no-local"
+
+    def _shares_gpus(self, job: Job) -> bool:
+        return self._is_local and shares_gpus(job, self._study.config.engine)
+
+    def threads(self, rule: str) -> Callable[[Any], int]:
+        """PyTorch takes seconds to start, so its jobs leave cores for those next in line."""
+
+        def of(wildcards: Any) -> int:
+            job, wanted = self._job(rule, *wildcards), self._study.config.engine.threads
+            if job.engine == "llama.cpp" or not self._shares_gpus(job):
+                return wanted
+            return max(1, min(wanted, self._run.cores // (JOBS_PER_GPU * len(usable_gpus()))))
 
         return of
 
@@ -59,11 +84,7 @@ class JobRules:
             job: Job = self._job(rule, *wildcards)
             return job.cost.minutes(on_gpu(), threads, attempt)
 
-        def gpu_slots(wildcards: Any) -> int:
-            job: Job = self._job(rule, *wildcards)
-            has_gpu = device == "gpu" or (device == "auto" and visible_gpus())
-            if not (has_gpu and job.weights and self._run.is_main and self._run.is_local):
-                return 0
-            return slots_for(job.cost.gpu_memory_mb)
+        def gpu_jobs(wildcards: Any) -> int:
+            return int(self._shares_gpus(self._job(rule, *wildcards)))
 
-        return {"mem_mb": mem_mb, "runtime": runtime, "gpu": 0, "gpu_slots": gpu_slots}
+        return {"mem_mb": mem_mb, "runtime": runtime, "gpu": 0, "gpu_jobs": gpu_jobs}

@@ -17,7 +17,7 @@ from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
 from dyadlab.study.study import Study
 from dyadlab.workflow.adapter import SnakemakeRun
 from dyadlab.workflow.clock import STATE
-from dyadlab.workflow.gpus import SLOTS, visible_gpus
+from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
 from dyadlab.workflow.job_rules import JobRules
 from dyadlab.workflow.preflight import check_revision, check_study
 from dyadlab.workflow.report_rules import ReportRules
@@ -37,7 +37,7 @@ class StudyWorkflow:
             for files in local_models(study):
                 files.forget_moved_source()
         run.use_all_cores_by_default()
-        run.limit_by_default("gpu_slots", SLOTS * max(1, len(visible_gpus())))
+        run.limit_by_default("gpu_jobs", JOBS_PER_GPU * max(1, len(usable_gpus())))
         self.config, self.models = study.config, models_folder()
         self.results, self.report = study.results, study.report
         self.jobs, self.reports = JobRules(study, run), ReportRules(study, run)

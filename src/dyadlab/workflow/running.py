@@ -1,0 +1,29 @@
+"""Running one job in its own process, with its share of the machine."""
+
+import os
+from functools import cache
+
+from dyadlab.engines.memory import Machine
+from dyadlab.stages.stage import Job
+from dyadlab.study.config import Runtime
+from dyadlab.workflow.gpus import GpuPlace, usable_gpus
+
+
+def run_job(
+    job: Job, runtime: Runtime, threads: int, memory_mb: int, gpus: int, local: bool
+) -> None:
+    """A job for which a scheduler was asked for a GPU insists on using it."""
+    device = "gpu" if gpus and runtime.device == "auto" else runtime.device
+    # Outside a scheduler the job's memory is only an estimate, not a limit.
+    machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)
+    job = (local and job.joint) or job
+    if local and shares_gpus(job, runtime):
+        place, sixteen_bits = GpuPlace(usable_gpus()), job.engine != "llama.cpp"
+        sixteen_bits |= runtime.dequantize
+        wait = cache(lambda: place.wait_for(job.cost.gpu_bytes(sixteen_bits)))
+        machine = machine._replace(wait_for_gpu=wait)
+    job.run(runtime, machine)
+
+
+def shares_gpus(job: Job, runtime: Runtime) -> bool:
+    return bool(job.weights and runtime.device != "cpu" and usable_gpus())
