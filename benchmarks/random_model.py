@@ -22,6 +22,10 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
+# How much of two marks a token has: any other, a plain word, a capitalized one, the newline.
+_READ = np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
+_TIED = np.array([[1, 0], [2, 0], [1, 0.5], [0, 0.25]])  # where one matrix reads and writes
+
 
 class Shape(NamedTuple):
     architecture: str
@@ -77,15 +81,20 @@ def _write(path: Path, vocabulary: Path, shape: Shape) -> None:
         # Stray tokens would tokenize differently when read back, which real messages seldom do.
         # So a mark in each embedding makes a capitalized word follow a newline, and plain words
         # follow all else.
+        kinds = sum(
+            kind * np.array([bool(re.fullmatch(pattern, token)) for token in tokens])
+            for kind, pattern in enumerate(("Ġ[a-z]{3,8}", "[A-Z][a-z]{2,7}", "Ċ"), 1)
+        )
         embedding, output = (matrix(shape.vocabulary, shape.width) for _ in range(2))
-        marks = rng.choice([-1.0, 1.0], (2, BLOCK))
-        embedding[:, 0] = _quantized(30 * marks)[[int(token == "Ċ") for token in tokens]]
-        for mark, pattern in zip(_quantized(0.02 * marks), ("Ġ[a-z]{3,8}", "[A-Z][a-z]{2,7}")):
-            output[[bool(re.fullmatch(pattern, token)) for token in tokens], 0] = mark
+        marks, ones = rng.choice([-1.0, 1.0], (2, BLOCK)), np.ones(shape.width, np.float32)
+        is_tied = shape.architecture == "gemma2"
+        embedding[:, 0] = _quantized(30 * (_TIED if is_tied else _READ) @ marks)[kinds]
         add("token_embd", embedding)
-        add("output", output)
-        ones = np.ones(shape.width, np.float32)
-        writer.add_tensor("output_norm.weight", ones)
+        if not is_tied:
+            for kind, mark in enumerate(_quantized(0.02 * marks), 1):
+                output[kinds == kind, 0] = mark
+            add("output", output)
+        writer.add_tensor("output_norm.weight", ones / 1000 if is_tied else ones)
         norms = ["attn_norm", "ffn_norm"]
         norms += ["post_attention_norm", "post_ffw_norm"] * (shape.architecture == "gemma2")
         for block in (f"blk.{layer}" for layer in range(shape.layers)):

@@ -166,7 +166,7 @@ def test_only_experiment_3_reads_a_models_safetensors(model, folder):
     (folder / "other").mkdir()
     config = with_local_model(model, contexts="neutral", treatments="talk", dyads=2, rounds=2)
     config["define"]["models"]["tiny"]["safetensors"] = "other"
-    plan = make_study(**config, synthetic=True, message_tokens=1, engine={"backend": "torch"})
+    plan = make_study(**config, synthetic=True, engine={"backend": "torch"})
     for files in local_models(plan):
         fetch(files)
         prepare(files)

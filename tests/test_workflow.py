@@ -51,6 +51,12 @@ def test_one_command_makes_every_figure_and_a_second_does_nothing(study):
     assert "Nothing to be done" in call("snakemake", cwd=study)
 
 
+def test_on_one_machine_one_job_plays_every_ablation_arm(study):
+    logs = study / "results/demo/logs/activations/baseline/smollm2-135m/prisoners_dilemma"
+    assert "layer_20 and 1 more arms: 2 of 2 dyads to do" in (logs / "layer_20.log").read_text()
+    assert "to do" not in (logs / "clean.log").read_text()
+
+
 def test_a_cell_has_the_promised_columns_and_provenance(study):
     turns, metadata = read_result(study / TALK)
     promised = (

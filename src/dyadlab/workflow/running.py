@@ -8,11 +8,16 @@ from dyadlab.stages.stage import Job
 from dyadlab.study.config import Runtime
 from dyadlab.workflow.gpus import GpuPlace, usable_gpus
 
+_SPINS = 1000
+
 
 def run_job(
     job: Job, runtime: Runtime, threads: int, memory_mb: int, gpus: int, local: bool
 ) -> None:
     """A job for which a scheduler was asked for a GPU insists on using it."""
+    # OpenMP reads this when an engine loads. By default an idle thread spins for milliseconds,
+    # on a core that a competing job needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS))
     device = "gpu" if gpus and runtime.device == "auto" else runtime.device
     # Outside a scheduler the job's memory is only an estimate, not a limit.
     machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)

@@ -1,13 +1,14 @@
-"""Placing jobs on a workstation's GPUs. A script stands in for nvidia-smi."""
+"""Sharing a workstation's GPUs and cores among jobs. A script stands in for nvidia-smi."""
 
 import os
 import re
 import select
+import shutil
 import subprocess
 import sys
 
 import pytest
-from running import call, configure
+from running import TINY, call, configure
 
 from dyadlab.workflow import gpus
 
@@ -130,3 +131,17 @@ def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, th
     output = call("snakemake", "-n", "-p", "behaviour", "--cores", 16, cwd=folder)
     asked = re.search(r"(?s)gpu_jobs=(\d).* simulate .*? --threads (\d)[^\n]* --local", output)
     assert asked.groups() == (str(places), str(threads))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["llama.cpp", "torch"])
+def test_a_jobs_idle_threads_soon_give_up_their_cores(folder, tiny, monkeypatch, backend):
+    """Every OpenMP runtime that the job loads says how long it spins. The default is 300,000."""
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    call("dyadlab", "init", folder, cwd=folder)
+    shutil.copy(tiny["qwen"], folder / "tiny.gguf")
+    configure(folder, TINY | {"engine": {"backend": backend, "device": "cpu", "threads": 2}})
+    cell = "cells/baseline/tiny/harmony/neutral/silent"
+    call("snakemake", f"results/s/{cell}.parquet", cwd=folder, env={"OMP_DISPLAY_ENV": "verbose"})
+    log = (folder / f"results/s/logs/{cell}.log").read_text()
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", log)) == {"1000"}
