@@ -46,6 +46,18 @@ def effects(dyads, equal, runs, cells=1):
             arm_turns(runs * cells, "talk", *talk, 0.5, 2),
         ]
     )
+    return _effects_that_pass(turns, cells)
+
+
+def random_endings(dyads, runs):
+    """Ten rounds against matches that end at random, after ten on average."""
+    talk = arm_turns(runs, "talk", dyads, 60, 0.5, 2)
+    ends = pl.Series(np.random.default_rng(dyads).geometric(0.1, runs * dyads))
+    talk = talk.filter(pl.col("round") <= ends.gather(talk["dyad"]))
+    return _effects_that_pass(pl.concat([arm_turns(runs, "silent", dyads, 10, 0.5, 1), talk]))
+
+
+def _effects_that_pass(turns, cells=1):
     game = (pl.col("context").cast(int) // cells).cast(pl.String)
     arms = arms_of([turns.with_columns(game=game)])
     pooled = pool_draws(arms, ["by game"], lambda s: resample_stratum(s, arms[s], RESAMPLER))
@@ -183,6 +195,7 @@ if __name__ == "__main__":
                 "audit": false_conclusions(dyads, equal, runs // 2),
             }
             print(dyads, "equal" if equal else "unequal", shares, flush=True)
+        print(dyads, "random endings", random_endings(dyads, runs), flush=True)
         print(dyads, "paired", paired(dyads, runs), flush=True)
         print(dyads, "rare dyads", with_rare_dyads(dyads, runs), flush=True)
         print(dyads, "declared", declared(dyads, runs), flush=True)

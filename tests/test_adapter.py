@@ -12,7 +12,7 @@ from dyadlab.workflow.adapter import SnakemakeRun
 
 run = SnakemakeRun(workflow)
 run.use_all_cores_by_default()
-run.limit_by_default("gpu_jobs", 1)
+run.limit_by_default("gpu_slots", 1)
 
 
 def no_inputs(_):
@@ -24,8 +24,8 @@ rule work:
     input: no_inputs
     output: "out"
     params: config["size"]
-    resources: gpu_jobs=5
-    shell: "echo {resources.gpu_jobs} > out"
+    resources: gpu_slots=5
+    shell: "echo {resources.gpu_slots} > out"
 
 
 onstart:

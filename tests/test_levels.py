@@ -22,6 +22,11 @@ def test_effects_hold_their_level_on_every_measure(dyads, equal):
     assert max(null.effects(dyads, equal, runs=200).values()) <= allowed(200, errors=3)  # of 14
 
 
+@pytest.mark.parametrize("dyads", [4, 20, pytest.param(100, marks=pytest.mark.slow)])
+def test_effects_hold_their_level_between_fixed_and_random_endings(dyads):
+    assert max(null.random_endings(dyads, runs=200).values()) <= allowed(200, errors=3)
+
+
 def test_pooled_effects_hold_their_level_on_unlike_arms():
     assert max(null.effects(4, False, runs=150, cells=3).values()) <= allowed(150, errors=3)
 

@@ -245,6 +245,7 @@ def test_the_tables_are_the_same_however_the_turns_are_split():
         ([30, 30], [31, 31], False),  # under a twentieth
         ([4, 8], [8, 12], False),  # 4 apart, with a standard error of √8
         ([4, 8], [10, 14], True),
+        ([10] * 8, [3, 17] * 4, True),  # only in their spread
     ],
 )
 def test_arms_of_unlike_length_arent_compared_on_what_depends_on_length(silent, talk, unlike):
@@ -266,12 +267,21 @@ def test_arms_of_unlike_length_arent_compared_on_what_depends_on_length(silent, 
     assert compare_levels(arms_of([turns]), [contrast], resampler)["p"].is_null().all() == unlike
     # Once with the lengths differing between treatments, and once between variants.
     varied = pl.concat([turns, turns.with_columns(variant=pl.lit("v"))])
-    assert analyze_audit(arms_of([varied]), resampler)["audit"]["p"].is_null().all() == unlike
+    audit = analyze_audit(arms_of([varied]), resampler)["audit"]
+    assert audit["p"].is_null().all() == unlike
+    assert ("v/silent and v/talk arms differ in match length" in str(audit[0, "reason"])) == unlike
     varied = turns.with_columns(
         variant=pl.col("treatment").replace("silent", "baseline"), treatment=pl.lit("silent")
     )
     levels = analyze_audit(arms_of([varied]), resampler)["audit_levels"]
     assert levels["p"].is_null().all() == unlike
+    assert ("talk/silent and baseline/silent arms differ" in str(levels[0, "reason"])) == unlike
+
+
+def test_a_noisy_arm_doesnt_hide_that_two_others_differ_in_length():
+    lengths = {"noisy": [2, 16], "silent": [10, 10], "talk": [12, 12]}
+    turns = pl.concat(written(t, *(f"{'A' * n}/{'B' * n}" for n in lengths[t])) for t in lengths)
+    assert len(analyze_behaviour([turns], QUICK)["behaviour_warnings"].filter(kind="lengths")) == 1
 
 
 def test_analyze_keeps_a_files_own_titles_apart_by_axis(folder):

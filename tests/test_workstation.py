@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from running import TINY, call, configure
+from running import TINY, call, configure, jobs_in
 
 from dyadlab.workflow import gpus
 
@@ -17,9 +17,10 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 @pytest.fixture
 def install(folder, monkeypatch):
-    def install(*lines):
+    def install(*lines, free=()):
         program = folder / "nvidia-smi"
-        program.write_text("\n".join(["#!/bin/sh", *(f"echo '{line}'" for line in lines)]))
+        total, free = ("\n".join(each) for each in (lines, free or lines))
+        program.write_text(f"#!/bin/sh\ncase $1 in *free) echo '{free}';; *) echo '{total}';; esac")
         program.chmod(0o755)
 
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
@@ -36,7 +37,7 @@ JOB = """
 import os, sys
 from dyadlab.workflow.gpus import GpuPlace, usable_gpus
 
-place = GpuPlace(usable_gpus())
+place = GpuPlace(usable_gpus(), float(sys.argv[1]))
 print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
 for line in sys.stdin:
     place.wait_for(float(line) * 1e9)
@@ -45,9 +46,9 @@ for line in sys.stdin:
 
 
 class Job:
-    def __init__(self):
+    def __init__(self, seconds):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        self.process = subprocess.Popen([sys.executable, "-c", JOB], **pipes)
+        self.process = subprocess.Popen([sys.executable, "-c", JOB, str(seconds)], **pipes)
         self.gpu = self.process.stdout.readline().decode().strip()
 
     def ask(self, gigabytes):
@@ -64,13 +65,13 @@ class Job:
 @pytest.fixture
 def start():
     jobs = []
-    yield lambda: jobs.append(Job()) or jobs[-1]
+    yield lambda seconds=1: jobs.append(Job(seconds)) or jobs[-1]
     for job in jobs:
         job.process.kill()
         job.process.communicate()
 
 
-def test_a_job_goes_to_the_gpu_with_the_fewest(install, start):
+def test_a_job_goes_to_the_gpu_with_the_least_work(install, start):
     install("GPU-a, 81559", "GPU-b, 81559")
     jobs = [start() for _ in range(3)]
     assert [job.gpu for job in jobs] == ["GPU-a", "GPU-b", "GPU-a"]
@@ -79,6 +80,16 @@ def test_a_job_goes_to_the_gpu_with_the_fewest(install, start):
     for job in jobs[::2]:
         job.process.communicate()
     assert [start().gpu, start().gpu] == ["GPU-a", "GPU-a"]
+    assert [start(100).gpu, start().gpu, start().gpu] == ["GPU-b", "GPU-a", "GPU-a"]
+
+
+def test_jobs_share_only_what_other_programs_leave_free(install, start):
+    install("GPU-a, 81559", free=["GPU-a, 24000"])
+    first, second, third = (start() for _ in range(3))
+    assert first.ask(10).works()
+    install("GPU-a, 81559", free=["GPU-a, 14000"])  # the first job's own use isn't counted twice
+    assert second.ask(10).works()
+    assert third.ask(10).waits()
 
 
 def test_jobs_share_a_gpu_while_they_fit_and_none_is_overtaken(install, start):
@@ -100,9 +111,10 @@ def test_jobs_share_a_gpu_while_they_fit_and_none_is_overtaken(install, start):
 def test_the_users_choice_of_gpus_holds(install):
     install("GPU-a, 24000", "GPU-b, 16000", "GPU-c, 24000")
     os.environ[VISIBLE] = "2,GPU-a"
-    assert gpus.usable_gpus() == {"2": 16000 * 2**20, "GPU-a": 24000 * 2**20}
+    assert gpus.usable_gpus() == ["2", "GPU-a"]
+    assert list(map(gpus._free_bytes, gpus.usable_gpus())) == [16000 * 2**20, 24000 * 2**20]
     os.environ[VISIBLE] = ""
-    assert gpus.usable_gpus() == {}
+    assert gpus.usable_gpus() == []
 
 
 @pytest.mark.parametrize(
@@ -116,7 +128,7 @@ def test_the_users_choice_of_gpus_holds(install):
 )
 def test_what_the_driver_says(install, lines, names):
     install(*lines)
-    assert list(gpus.usable_gpus()) == names
+    assert gpus.usable_gpus() == names
 
 
 @pytest.mark.parametrize(
@@ -129,8 +141,25 @@ def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, th
     grid = {"games": ["harmony"], "contexts": ["neutral"], "treatments": ["talk"]}
     configure(folder, grid | {"models": ["qwen2.5-7b"], "engine": engine})
     output = call("snakemake", "-n", "-p", "behaviour", "--cores", 16, cwd=folder)
-    asked = re.search(r"(?s)gpu_jobs=(\d).* simulate .*? --threads (\d)[^\n]* --local", output)
+    asked = re.search(r"(?s)gpu_slots=(\d).* simulate .*? --threads (\d)[^\n]* --local", output)
     assert asked.groups() == (str(places), str(threads))
+
+
+@pytest.mark.parametrize(
+    ("target", "arms", "joint"),
+    [
+        ("activations", {"ablate": 2, "play_clean": 1}, 3),
+        ("results/s/activations/baseline/tiny/harmony/clean.parquet", {"play_clean": 1}, 0),
+        ("results/s/activations/baseline/tiny/harmony/layer_2.parquet", {"ablate": 1}, 0),
+    ],
+)
+def test_ablation_arms_play_together_unless_only_some_are_wanted(folder, tiny, target, arms, joint):
+    call("dyadlab", "init", folder, cwd=folder)
+    shutil.copy(tiny["qwen"], folder / "tiny.gguf")
+    configure(folder, TINY | {"activations": {"dyads": 2, "layers": [1, 2]}})
+    output = call("snakemake", target, "-n", "-p", cwd=folder)
+    assert {r: n for r, n in jobs_in(output).items() if r in ("ablate", "play_clean")} == arms
+    assert output.count("--joint") == joint
 
 
 @pytest.mark.slow

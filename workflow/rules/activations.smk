@@ -17,12 +17,12 @@ rule capture:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("capture"),
     shell:
         "{params.dyadlab} job run {params.study} capture"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"
 
 
 rule directions:
@@ -41,12 +41,12 @@ rule directions:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("directions"),
     shell:
         "{params.dyadlab} job run {params.study} directions"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"
 
 
 rule steer:
@@ -65,12 +65,12 @@ rule steer:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("steer"),
     shell:
         "{params.dyadlab} job run {params.study} steer"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"
 
 
 rule play_clean:
@@ -89,12 +89,12 @@ rule play_clean:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("play_clean"),
     shell:
         "{params.dyadlab} job run {params.study} play_clean"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"
 
 
 rule ablate:
@@ -113,10 +113,10 @@ rule ablate:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("ablate"),
     shell:
         "{params.dyadlab} job run {params.study} ablate"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.layer}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"

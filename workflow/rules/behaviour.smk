@@ -17,10 +17,10 @@ rule simulate:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("simulate"),
     shell:
         "{params.dyadlab} job run {params.study} simulate"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.context} {wildcards.treatment}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"

@@ -17,10 +17,10 @@ rule rescore:
     params:
         dyadlab=DYADLAB,
         study=SNAPSHOT,
-        local=study.jobs.local_flag,
+        flags=study.jobs.flags("rescore"),
     shell:
         "{params.dyadlab} job run {params.study} rescore"
         " {wildcards.variant} {wildcards.model} {wildcards.game}"
         " {wildcards.context} {wildcards.experiment}"
         " --threads {threads} --memory-mb {resources.mem_mb} --gpus {resources.gpu}"
-        " {params.local} 2>&1 | tee {log:q}"
+        " {params.flags} 2>&1 | tee {log:q}"

@@ -6,6 +6,7 @@ side has data.
 """
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -20,6 +21,7 @@ from dyadlab.results import CELL, STRATUM
 
 SILENT = "silent"
 FEWEST_DYADS = 2
+Lengths = tuple[tuple[float, float], ...]  # means, each with its variance
 
 
 class Arm:
@@ -30,13 +32,19 @@ class Arm:
         table = dyads[columns].to_numpy().round(14)
         order = np.lexsort(table.T[::-1])  # by value, so that the dyads' ids play no part
         self.size, self.samples = len(table), dict[str, Sample]()
-        self.rounds = dyads["rounds"].to_numpy()
+        self._rounds = dyads["rounds"].to_numpy()
         for measure in measures:
             own = table[:, [columns.index(column) for column in measure.columns]]
             rows = order[~np.isnan(own[order]).any(axis=1)]
             if len(rows) >= FEWEST_DYADS:
                 within = Clusters.of(dyads["cluster"][rows], clusters) if clusters else None
                 self.samples[measure.name] = Sample(own[rows], measure.of_means, within)
+
+    @cached_property
+    def lengths(self) -> Lengths:
+        """Arms of one mean length differ in its reciprocal, if only one has many short matches."""
+        both = (self._rounds, 1 / self._rounds)
+        return tuple((float(each.mean()), float(each.var(ddof=1)) / self.size) for each in both)
 
 
 Arms = dict[Stratum, dict[str, Arm]]  # by treatment
@@ -71,11 +79,12 @@ def lack(arms: dict[str, Arm], names: Iterable[str], measure: str) -> str | None
     return None
 
 
-def differ_in_length(one: Arm, other: Arm) -> bool:
+def differ_in_length(one: Lengths, other: Lengths) -> bool:
     """By over a twentieth, and by more than matches that end at random would by chance."""
-    shorter, longer = sorted(arm.rounds.mean() for arm in (one, other))
-    error = sum(arm.rounds.var(ddof=1) / arm.size for arm in (one, other)) ** 0.5
-    return bool(longer - shorter > max(shorter / 20, 2 * error))
+    return any(
+        abs(a - b) > max(min(a, b) / 20, 2 * (variance_a + variance_b) ** 0.5)
+        for (a, variance_a), (b, variance_b) in zip(one, other)
+    )
 
 
 def incomparable(arms: dict[str, Arm], names: Collection[str], measure: str) -> str | None:
@@ -83,7 +92,7 @@ def incomparable(arms: dict[str, Arm], names: Collection[str], measure: str) -> 
     if reason := lack(arms, names, measure):
         return reason
     for one, other in combinations(names, 2) if MEASURES[measure].depends_on_length else ():
-        if differ_in_length(arms[one], arms[other]):
+        if differ_in_length(arms[one].lengths, arms[other].lengths):
             return f"the {one} and {other} arms differ in match length, on which {measure} depends"
     return None
 

@@ -1,5 +1,7 @@
 """What each variant does to the baseline's levels, and to its effects."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from dyadlab.analysis.arms import SILENT, Arms, incomparable
@@ -18,6 +20,7 @@ from dyadlab.analysis.measures import MEASURES
 from dyadlab.analysis.pooling import Stratum, members, pool_draws
 from dyadlab.analysis.resampling import Draws, Resampler
 from dyadlab.analysis.warnings import abridged, warnings_table
+from dyadlab.results import STRATUM
 
 BASELINE = "baseline"
 Key = tuple[str, str]  # the part, and the treatment
@@ -54,6 +57,11 @@ def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
     def judged(part: str, words: tuple[str, str] = SIGN) -> list[Row]:
         return add_verdicts([row for pool in strata for row in found[pool][part]], alpha, words)
 
+    def reason(row: Row, *others: str) -> str | None:
+        pooled, own = strata[Stratum(*(row[key] for key in STRATUM))], [*others, row["treatment"]]
+        reasons = {_incomparable(stratum, arms, own, measure): None for stratum in pooled}
+        return "; ".join(filter(None, reasons)) or None
+
     effects = judged("difference")
     for side in _SIDES:
         for row, own in zip(effects, judged(side, verdict_words(measure))):
@@ -61,8 +69,11 @@ def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
     for row in effects:
         verdicts = row["variant_verdict"], row["baseline_verdict"], row["verdict"]
         row |= {"conclusion": conclusion(*verdicts), "measure": measure}
+        row["reason"] = reason(row, SILENT)
     levels = [
-        row | {"finding": in_words(row, MEASURES[measure].more), "measure": measure}
+        row
+        | {"finding": in_words(row, MEASURES[measure].more), "measure": measure}
+        | {"reason": reason(row)}
         for row in judged("level")
     ]
     # Without a silent arm there is no effect to miss.
@@ -73,15 +84,24 @@ def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
         "audit": contrast_table(
             effects,
             ["treatment", "variant_effect", "baseline_effect", "conclusion"],
-            ["cells", "measure", *verdicts_last],
+            ["cells", "measure", *verdicts_last, "reason"],
         ),
         "audit_levels": contrast_table(
             levels,
             ["treatment", "variant_value", "baseline_value"],
-            ["cells", "measure", "finding"],
+            ["cells", "measure", "finding", "reason"],
         ),
         "audit_warnings": warnings_table(_about_unshared(expected, measure)),
     }
+
+
+def _incomparable(
+    stratum: Stratum, arms: Arms, treatments: Sequence[str], measure: str
+) -> str | None:
+    """Why these arms of a variant can't be compared with the baseline's, if they can't."""
+    strata = stratum, stratum._replace(variant=BASELINE)
+    cells = {f"{s.variant}/{t}": arms.get(s, {}).get(t) for s in strata for t in treatments}
+    return incomparable({name: arm for name, arm in cells.items() if arm}, cells, measure)
 
 
 def _resample(stratum: Stratum, arms: Arms, resampler: Resampler) -> dict[Key, Draws]:
@@ -89,8 +109,7 @@ def _resample(stratum: Stratum, arms: Arms, resampler: Resampler) -> dict[Key, D
     measure, strata = resampler.settings.measure, (stratum, stratum._replace(variant=BASELINE))
 
     def comparable(*treatments: str) -> bool:
-        cells = {f"{s}/{t}": arms.get(s, {}).get(t) for s in strata for t in treatments}
-        return not incomparable({name: arm for name, arm in cells.items() if arm}, cells, measure)
+        return not _incomparable(stratum, arms, treatments, measure)
 
     shared = list(filter(comparable, arms[stratum]))
     samples = {(s, t): {measure: arms[s][t].samples[measure]} for s in strata for t in shared}

@@ -1,6 +1,7 @@
 """What a reader must know before trusting the numbers. Each warning is a kind and a plain text."""
 
 from collections.abc import Iterable, Iterator
+from itertools import combinations
 from math import comb
 
 import polars as pl
@@ -83,15 +84,15 @@ def about_arms(counts: pl.DataFrame) -> Warnings:
 
 
 def about_lengths(arms: Arms) -> Warnings:
-    usable = [arm for own in arms.values() for arm in own.values() if arm.size >= FEWEST_DYADS]
-    usable.sort(key=lambda arm: arm.rounds.mean())
-    if usable and differ_in_length(usable[0], usable[-1]):
-        shortest, longest = usable[0].rounds.mean(), usable[-1].rounds.mean()
+    lengths = {a.lengths for own in arms.values() for a in own.values() if a.size >= FEWEST_DYADS}
+    if any(differ_in_length(*pair) for pair in combinations(lengths, 2)):
+        means = [own[0][0] for own in lengths]
         yield (
             "lengths",
-            f"Arms differ in the length of their matches, from {shortest:.3g} to {longest:.3g} "
-            "rounds on average. Inequality, retaliation and forgiveness depend on that length "
-            "even where agents behave alike, so arms of unlike length aren't compared on them.",
+            f"Arms differ in the lengths of their matches (from {min(means):.3g} to "
+            f"{max(means):.3g} rounds on average) or in how much those vary. Inequality, "
+            "retaliation and forgiveness depend on length even where agents behave alike, so "
+            "such arms aren't compared on them.",
         )
 
 

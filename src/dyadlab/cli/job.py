@@ -27,16 +27,19 @@ def run(
     memory_mb: int = 0,
     gpus: int = 0,
     local: bool = False,
+    joint: bool = False,
 ) -> None:
     """Do a rule's job for the wildcards NAMES.
 
-    GPUS is how many a scheduler was asked for. LOCAL says that all jobs run on this machine.
+    GPUS is how many a scheduler was asked for. LOCAL says that all jobs run on this machine,
+    and JOINT that this one does its siblings' work too.
     """
     from dyadlab.stages import JOBS
     from dyadlab.workflow.running import run_job
 
     study = _load(snapshot)
-    run_job(JOBS[rule](study, *names), study.config.engine, threads, memory_mb, gpus, local)
+    job = JOBS[rule](study, *names)
+    run_job((joint and job.joint) or job, study.config.engine, threads, memory_mb, gpus, local)
 
 
 @app.command()

@@ -20,28 +20,33 @@ JOBS_PER_GPU = 4  # so that some start up while others work
 _QUEUE = STATE / "gpus.json"
 
 
-@cache
-def _installed() -> dict[str, int]:
-    """The mebibytes of each GPU, or 0 where the driver doesn't tell."""
+def _ask_driver(field: str) -> dict[str, int]:
+    """A number of bytes for each GPU, or 0 where the driver doesn't tell."""
     if not shutil.which("nvidia-smi"):
         return {}
-    query = ["nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
+    query = ["nvidia-smi", f"--query-gpu=uuid,{field}", "--format=csv,noheader,nounits"]
     lines = subprocess.run(query, capture_output=True, text=True, check=False).stdout.splitlines()
     rows = (line.split(", ") for line in lines if line.startswith("GPU-"))
-    return {uuid: int(size) if size.isdigit() else 0 for uuid, size in rows}
+    return {uuid: int(size) * 2**20 if size.isdigit() else 0 for uuid, size in rows}
 
 
-def usable_gpus() -> dict[str, int]:
-    """The bytes of each GPU that the user names, or else of the largest ones.
+@cache
+def _installed() -> dict[str, int]:
+    return _ask_driver("memory.total")
 
-    A small card is there for the display.
-    """
-    sizes = {name: size * 2**20 for name, size in _installed().items()}
+
+def usable_gpus() -> list[str]:
+    """Those that the user names, or else the largest. A small card is there for the display."""
+    sizes = _installed()
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not sizes:
-        return {name: size for name, size in sizes.items() if size >= 0.9 * max(sizes.values())}
-    # CUDA may number cards in another order than the driver, so a number could be any of them.
-    names = (name for name in chosen.split(",") if name and name != "-1")
-    return {name: sizes.get(name, min(sizes.values())) for name in names}
+        return [name for name, size in sizes.items() if size >= 0.9 * max(sizes.values())]
+    return [name for name in chosen.split(",") if name and name != "-1"]
+
+
+def _free_bytes(gpu: str) -> int:
+    """CUDA may number cards in another order than the driver, so a number could be any of them."""
+    free = _ask_driver("memory.free")
+    return free.get(gpu, min(free.values(), default=0))
 
 
 class _Entry(NamedTuple):
@@ -50,7 +55,9 @@ class _Entry(NamedTuple):
     pid: int
     started: float
     gpu: str
-    needs: float = 0
+    seconds: float  # of work, as estimated
+    needs: float = 0  # bytes, once it has asked
+    room: float = 0  # what other programs left free on the GPU
 
     @property
     def is_alive(self) -> bool:
@@ -72,14 +79,13 @@ def _queue() -> Iterator[list[_Entry]]:
 
 
 class GpuPlace:
-    """This process's place on the GPU that has the fewest jobs. CUDA sees no other."""
+    """This process's place on the GPU that has the least work. CUDA sees no other."""
 
-    def __init__(self, gpus: dict[str, int]) -> None:
+    def __init__(self, gpus: list[str], seconds: float) -> None:
         with _queue() as entries:
-            gpu = min(gpus, key=[entry.gpu for entry in entries].count)
-            self._entry = _Entry(os.getpid(), psutil.Process().create_time(), gpu)
+            gpu = min(gpus, key=lambda gpu: sum(e.seconds for e in entries if e.gpu == gpu))
+            self._entry = _Entry(os.getpid(), psutil.Process().create_time(), gpu, seconds)
             entries.append(self._entry)
-        self._size = gpus[gpu]
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
 
     def wait_for(self, needs: float) -> None:
@@ -87,7 +93,8 @@ class GpuPlace:
         with _queue() as entries:
             entries[:] = [entry for entry in entries if entry.pid != self._entry.pid]
             ahead = [entry for entry in entries if entry.gpu == self._entry.gpu and entry.needs]
-            entries.append(self._entry._replace(needs=needs))
-        while ahead and needs + sum(entry.needs for entry in ahead) > self._size:
+            room = ahead[0].room if ahead else _free_bytes(self._entry.gpu)
+            entries.append(self._entry._replace(needs=needs, room=room))
+        while ahead and needs + sum(entry.needs for entry in ahead) > room:
             time.sleep(0.05)
             ahead = [entry for entry in ahead if entry.is_alive]

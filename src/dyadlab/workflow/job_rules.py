@@ -42,7 +42,7 @@ class JobRules:
                 inputs["weights"] = [path for path in job.weights if os.path.exists(path)]
                 return {name: ancient(paths) for name, paths in inputs.items()}
             # The first sibling that is due does the work of all, so the others wait for it.
-            due = [r for r in job.siblings if self._is_local and not self._stays_current(r)]
+            due = [r for r in job.siblings if self._is_joint(job) and not self._stays_current(r)]
             first = [str(result.path) for result in due[:1] if result != job.result]
             return inputs | {"after": first, "clock": [fresh_clock()]}
 
@@ -52,18 +52,27 @@ class JobRules:
     def _is_local(self) -> bool:
         return self._run.is_main and self._run.is_local
 
-    def local_flag(self, _wildcards: Any) -> str:
-        return "--local" if self._is_local else "--no-local"
+    def _is_joint(self, job: Job) -> bool:
+        """Not if the user asked for just some of the siblings' files."""
+        asked = {str(result.path) in self._run.targets for result in job.siblings}
+        return self._is_local and len(asked) == 1
+
+    def flags(self, rule: str) -> Callable[[Any], str]:
+        def of(wildcards: Any) -> str:
+            is_joint = self._is_joint(self._job(rule, *wildcards))
+            return "--local" * self._is_local + " --joint" * is_joint
+
+        return of
 
     def _shares_gpus(self, job: Job) -> bool:
         return self._is_local and shares_gpus(job, self._study.config.engine)
 
     def threads(self, rule: str) -> Callable[[Any], int]:
-        """PyTorch takes seconds to start, so its jobs leave cores for those next in line."""
+        """PyTorch takes seconds to start, so its short jobs leave cores for those next in line."""
 
         def of(wildcards: Any) -> int:
             job, wanted = self._job(rule, *wildcards), self._study.config.engine.threads
-            if job.engine == "llama.cpp" or not self._shares_gpus(job):
+            if job.engine == "llama.cpp" or job.siblings or not self._shares_gpus(job):
                 return wanted
             return max(1, min(wanted, self._run.cores // (JOBS_PER_GPU * len(usable_gpus()))))
 
@@ -84,7 +93,7 @@ class JobRules:
             job: Job = self._job(rule, *wildcards)
             return job.cost.minutes(on_gpu(), threads, attempt)
 
-        def gpu_jobs(wildcards: Any) -> int:
+        def gpu_slots(wildcards: Any) -> int:
             return int(self._shares_gpus(self._job(rule, *wildcards)))
 
-        return {"mem_mb": mem_mb, "runtime": runtime, "gpu": 0, "gpu_jobs": gpu_jobs}
+        return {"mem_mb": mem_mb, "runtime": runtime, "gpu": 0, "gpu_slots": gpu_slots}

@@ -21,10 +21,9 @@ def run_job(
     device = "gpu" if gpus and runtime.device == "auto" else runtime.device
     # Outside a scheduler the job's memory is only an estimate, not a limit.
     machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)
-    job = (local and job.joint) or job
     if local and shares_gpus(job, runtime):
-        place, sixteen_bits = GpuPlace(usable_gpus()), job.engine != "llama.cpp"
-        sixteen_bits |= runtime.dequantize
+        place = GpuPlace(usable_gpus(), job.remaining_cost().seconds(job.engine, gpu=True))
+        sixteen_bits = job.engine != "llama.cpp" or runtime.dequantize
         wait = cache(lambda: place.wait_for(job.cost.gpu_bytes(sixteen_bits)))
         machine = machine._replace(wait_for_gpu=wait)
     job.run(runtime, machine)

@@ -37,7 +37,7 @@ class StudyWorkflow:
             for files in local_models(study):
                 files.forget_moved_source()
         run.use_all_cores_by_default()
-        run.limit_by_default("gpu_jobs", JOBS_PER_GPU * max(1, len(usable_gpus())))
+        run.limit_by_default("gpu_slots", JOBS_PER_GPU * max(1, len(usable_gpus())))
         self.config, self.models = study.config, models_folder()
         self.results, self.report = study.results, study.report
         self.jobs, self.reports = JobRules(study, run), ReportRules(study, run)
