@@ -245,7 +245,7 @@ def test_the_tables_are_the_same_however_the_turns_are_split():
         ([30, 30], [31, 31], False),  # under a twentieth
         ([4, 8], [8, 12], False),  # 4 apart, with a standard error of √8
         ([4, 8], [10, 14], True),
-        ([10] * 8, [3, 17] * 4, True),  # only in their spread
+        ([10] * 20, [3, 17] * 10, True),  # only in their spread
     ],
 )
 def test_arms_of_unlike_length_arent_compared_on_what_depends_on_length(silent, talk, unlike):
