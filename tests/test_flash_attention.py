@@ -1,17 +1,27 @@
 """The Triton kernel against plain attention in float32, on the head shapes of real models."""
 
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+
+import numpy as np
 import pytest
 import torch
+import triton
 from test_local_engine import ask
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
 
+from dyadlab.engines import flash_attention, kernel_check
+from dyadlab.engines.backend import Feed
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.torch_pack import Pack
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
 
-if not torch.cuda.is_available():
-    pytest.skip("needs a GPU", allow_module_level=True)
-
-from dyadlab.engines import kernel_check
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 # Heads, heads of keys, head size, sliding window and soft cap.
 SHAPES = {
@@ -24,11 +34,52 @@ SHAPES = {
 }
 
 
+@needs_gpu
 @pytest.mark.parametrize("shape", SHAPES)
 def test_it_gives_and_caches_what_plain_attention_does(shape):
     assert kernel_check.check_kernel(*SHAPES[shape]) < 0.007
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(3, 1, 128, None, None), (2, 2, 256, 100, 2.0)])
+def test_so_it_does_in_tritons_interpreter(shape):
+    """That needs no GPU, but has no bfloat16."""
+    code = f"""
+import torch
+from dyadlab.engines.kernel_check import check_kernel
+print(check_kernel(*{shape}, "cpu", torch.float16))
+"""
+    env = os.environ | {"TRITON_INTERPRET": "1"}
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
+
+
+def compiled_for_h100(monkeypatch, heads, kv_heads, size, window, cap):
+    """The kernel as it would be launched on a prompt. Compiling needs no GPU."""
+    kernel, options = flash_attention._attend, {}
+    launchers = defaultdict(lambda: lambda *_, **given: options.update(given))
+    monkeypatch.setattr(flash_attention, "_attend", launchers)
+    pack = Pack([Feed(0, 0, np.zeros(2, int))], torch.empty(1, 2, 1, kv_heads, 16, size), True)
+    projected = torch.empty(2, heads + 2 * kv_heads, size)
+    flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
+    constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
+    types = ["*bf16"] * 4 + ["*i64", "i32", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(7)}
+    source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
+    return triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["ttgir"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_tile_is_refilled_while_a_product_reads_it(monkeypatch, shape):
+    """An H100 goes on to load the next tile before a product ends, so each needs two buffers.
+
+    With one the result is almost always right, so no comparison of results would show it.
+    """
+    code = compiled_for_h100(monkeypatch, *SHAPES[shape])
+    assert re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x", code) == ["2"] * 4
+
+
+@needs_gpu
 def test_a_kernel_that_is_wrong_is_never_used(tiny, monkeypatch):
     fast = transformers_engine("tiny", tiny["gemma"], Settings(), Machine())
     right = kernel_check.flash_attention

@@ -147,6 +147,7 @@ def test_any_mix_of_prompts_and_edits_gives_what_each_gives_alone(engine, fresh,
 def test_every_token_of_a_reply_is_among_the_likeliest(engine, fresh, monkeypatch, edited):
     """So free answers are edited at every token, each with its own edit."""
     monkeypatch.setattr(engine, "sampler", Sampler(top_k=3, temperature=5))
+    labels(engine)  # spelt once, while tokens still decode to text
     monkeypatch.setattr(engine.format, "decode", tuple)
     edits = [add(1, 0.3 * OTHER), add(3, 0.3 * DIRECTION), None] if edited else [None]
     requests = [

@@ -72,21 +72,27 @@ def _attend(
         visible = (seen < start)[None, :] & (start + token[:, None] - seen < window)
         mixed, peak, total = _accumulate(q, k, v, visible, scale, mixed, peak, total, CAP)
 
-    # then the feed's own. Its last tile of queries sees them all, and so it caches them.
-    caching = (keep != 0) & (first + QUERIES >= length * ROWS)
+    # then the feed's own.
+    own_keys = projected + offset * stride + (heads + head) * SIZE + across
+    own_values = own_keys + KV_HEADS * SIZE
     for begin in range(0, tl.minimum(length, (first + QUERIES - 1) // ROWS + 1), KEYS):
         new = begin + columns
-        fed = projected + (offset + new)[:, None] * stride + (heads + head) * SIZE + across
-        given = (new < length)[:, None]
-        k, v = tl.load(fed, given, 0.0), tl.load(fed + KV_HEADS * SIZE, given, 0.0)
-        kept = in_slot + (start + new)[:, None] * SIZE + across
-        tl.store(keys + kept, k, given & caching)
-        tl.store(values + kept, v, given & caching)
+        at, given = new[:, None] * stride, (new < length)[:, None]
+        k, v = tl.load(own_keys + at, given, 0.0), tl.load(own_values + at, given, 0.0)
         behind = token[:, None] - new
         visible = (behind >= 0) & (behind < window)
         mixed, peak, total = _accumulate(q, k, v, visible, scale, mixed, peak, total, CAP)
     out = result + (offset + token)[:, None] * heads * SIZE + in_token
     tl.store(out, mixed / total[:, None], real)
+
+    # The feed's first program caches it. Were that done in the loop above, Triton would give the
+    # values one buffer, and on an H100 refill it while a product still reads it.
+    if keep != 0 and first == 0:
+        for begin in tl.range(0, length, KEYS, num_stages=1):
+            new = (begin + columns)[:, None]
+            kept, given = in_slot + (start + new) * SIZE + across, new < length
+            tl.store(keys + kept, tl.load(own_keys + new * stride, given), given)
+            tl.store(values + kept, tl.load(own_values + new * stride, given), given)
 
 
 @triton.jit

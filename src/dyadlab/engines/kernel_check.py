@@ -21,13 +21,19 @@ _PACKS = {
 
 
 def check_kernel(
-    heads: int, kv_heads: int, size: int, window: int | None, cap: float | None
+    heads: int,
+    kv_heads: int,
+    size: int,
+    window: int | None,
+    cap: float | None,
+    device: str = "cuda",
+    dtype: torch.dtype = torch.bfloat16,
 ) -> float:
     """The largest relative error. Raises ArithmeticError beyond rounding, or if caches differ."""
-    generator = torch.Generator("cuda").manual_seed(0)
+    generator = torch.Generator(device).manual_seed(0)
 
     def random(*shape: int) -> torch.Tensor:
-        return torch.randn(shape, generator=generator, device="cuda", dtype=torch.bfloat16)
+        return torch.randn(shape, generator=generator, device=device, dtype=dtype)
 
     errors = []
     for name, (places, keep) in _PACKS.items():

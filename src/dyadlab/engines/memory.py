@@ -15,12 +15,16 @@ _INTERPRETER_BYTES = 600_000_000
 HEADROOM = 0.9
 
 
+def _go_ahead() -> None:
+    """Not a lambda, so that a machine can be sent to another process."""
+
+
 class Machine(NamedTuple):
     device: str = "auto"
     threads: int = 1
     memory_mb: int | None = None  # a scheduler's limit, which the system's counters don't show
     share: float = 1.0  # of what is free, when a second model needs the rest
-    wait_for_gpu: Callable[[], None] = lambda: None  # until other jobs leave room on it
+    wait_for_gpu: Callable[[], None] = _go_ahead  # until other jobs leave room on it
 
     def host_memory(self, weights: int) -> float:
         """Bytes left for a cache beside weights of this size."""
