@@ -1,4 +1,4 @@
-"""The benchmark runs, and writes what the docs quote. Tiny random weights stand in for its model."""
+"""The benchmarks run, and write what the docs quote. Their model here has tiny random weights."""
 
 import json
 

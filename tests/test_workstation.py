@@ -1,5 +1,6 @@
 """Sharing a workstation's GPUs and cores among jobs. A script stands in for nvidia-smi."""
 
+import contextlib
 import os
 import re
 import select
@@ -7,9 +8,17 @@ import shutil
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 from running import TINY, call, configure, jobs_in
 
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.result_files import NO_ROWS, ResultFile
+from dyadlab.experiments.status import state
+from dyadlab.stages import BEHAVIOUR, REPLAY
+from dyadlab.stages.stage import Job as StageJob
+from dyadlab.study.config import Runtime
+from dyadlab.study.study import Study
 from dyadlab.workflow import gpus
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -148,7 +157,7 @@ def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, th
 @pytest.mark.parametrize(
     ("target", "arms", "joint"),
     [
-        ("activations", {"ablate": 2, "play_clean": 1}, 3),
+        ("activations", {"ablate": 2, "play_clean": 1}, 1),
         ("results/s/activations/baseline/tiny/harmony/clean.parquet", {"play_clean": 1}, 0),
         ("results/s/activations/baseline/tiny/harmony/layer_2.parquet", {"ablate": 1}, 0),
     ],
@@ -160,6 +169,76 @@ def test_ablation_arms_play_together_unless_only_some_are_wanted(folder, tiny, t
     output = call("snakemake", target, "-n", "-p", cwd=folder)
     assert {r: n for r, n in jobs_in(output).items() if r in ("ablate", "play_clean")} == arms
     assert output.count("--joint") == joint
+
+
+THREE_CONTEXTS = TINY | {
+    "games": ["harmony", "snowdrift"],
+    "contexts": ["neutral", "business", "social"],
+    "stages": ["behaviour", "replay"],
+    "engine": {"threads": 1},
+}
+
+
+@pytest.fixture
+def study(folder, tiny):
+    call("dyadlab", "init", folder, cwd=folder)
+    shutil.copy(tiny["qwen"], folder / "tiny.gguf")
+    configure(folder, THREE_CONTEXTS)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("cards", "target", "joint"),
+    [
+        (1, "all", 8),
+        (0, "all", 0),
+        (2, "all", 0),  # four jobs of play would leave a GPU idle
+        (1, "./results/s/replay/baseline/tiny/harmony/social/message_replay.parquet", 0),
+    ],
+)
+def test_on_a_gpu_one_job_takes_a_cell_through_every_context(install, study, cards, target, joint):
+    install(*(f"GPU-{number}, 81559" for number in range(cards)))
+    output = call("snakemake", target, "-n", "-p", cwd=study)
+    assert output.count("--joint") == joint
+    if joint:
+        assert output.count("gpu_slots=1") == joint
+
+
+@pytest.mark.slow
+def test_joined_contexts_give_the_results_of_separate_jobs(install, study):
+    """The driver is a stand-in, so the engine runs on the CPU."""
+    files = [job.result.path for stage in (BEHAVIOUR, REPLAY) for job in stage.jobs(Study.load())]
+    found = []
+    for cards, working in [(["GPU-a, 81559"], 8), ([], 24)]:
+        install(*cards)
+        call("snakemake", *files, cwd=study)
+        logs = [log.read_text() for log in study.glob("results/s/logs/**/*.log")]
+        assert sum("dyads to do" in log for log in logs) == working
+        found.append([pl.read_parquet(file).rows() for file in files])
+        shutil.rmtree(study / "results")
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("fails", ["a", "b"])
+def test_a_context_that_fails_doesnt_hold_up_the_others(folder, fails):
+    runners = {}
+
+    def job(name):
+        def work(runner):
+            runners[name] = runner
+            if name == fails:
+                raise DyadlabError("No label.")
+            result.write(NO_ROWS, [])
+
+        result = ResultFile(folder / f"{name}.parquet", name, 1)
+        return StageJob("simulate", result, work, in_every_context=lambda: map(job, "abc"))
+
+    with pytest.raises(DyadlabError) if fails == "a" else contextlib.nullcontext():
+        job("a").across_contexts().joint.run(Runtime())
+    assert runners["a"] is runners["b"] is runners["c"]
+    for name in "abc":
+        expected = ("failed", "No label.") if name == fails else ("done", "")
+        assert state(job(name).result) == expected
 
 
 @pytest.mark.slow

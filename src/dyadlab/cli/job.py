@@ -39,7 +39,8 @@ def run(
 
     study = _load(snapshot)
     job = JOBS[rule](study, *names)
-    run_job((joint and job.joint) or job, study.config.engine, threads, memory_mb, gpus, local)
+    job = (joint and job.across_contexts().joint) or job
+    run_job(job, study.config.engine, threads, memory_mb, gpus, local)
 
 
 @app.command()

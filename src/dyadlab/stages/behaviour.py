@@ -34,9 +34,16 @@ def played(study: Study, name: CellName) -> ResultFile:
 
 
 def simulate_job(study: Study, *names: str) -> Job:
-    result, cell = played(study, CellName(*names)), study.cell(CellName(*names))
-    work = partial(simulate, result, cell, checks_labels=not study.config.synthetic)
-    return Job("simulate", result, work, playing_engine(study), play_cost([cell], result.dyads))
+    name = CellName(*names)
+    result, cell = played(study, name), study.cell(name)
+    return Job(
+        "simulate",
+        result,
+        partial(simulate, result, cell, checks_labels=not study.config.synthetic),
+        playing_engine(study),
+        play_cost([cell], result.dyads),
+        in_every_context=lambda: (simulate_job(study, *n) for n in study.in_every_context(name)),
+    )
 
 
 def played_turns(study: Study) -> Iterator[pl.DataFrame]:

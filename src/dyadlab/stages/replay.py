@@ -96,11 +96,15 @@ def rescore_job(
         (source,),
     )
     cost = play_cost([cell], result.dyads, passes=1 + len(conditions) / 3)
-    cost = cost._replace(
-        models=[ModelFiles(model, cell.models[model])]
-    )  # an opponent isn't replayed
     return Job(
-        "rescore", result, partial(replay, result, cell, conditions), playing_engine(study), cost
+        "rescore",
+        result,
+        partial(replay, result, cell, conditions),
+        playing_engine(study),
+        cost._replace(models=[ModelFiles(model, cell.models[model])]),  # not the opponent
+        in_every_context=lambda: (
+            rescore_job(study, *other[:4], experiment) for other in study.in_every_context(name)
+        ),
     )
 
 

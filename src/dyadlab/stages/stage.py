@@ -1,6 +1,7 @@
 """The records of a stage and of a job. Making either needs no weights and no network."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -51,9 +52,27 @@ class Job(NamedTuple):
     stores: Callable[[], list[str]] | None = None  # their digests, if not just the result's
 
     may_read_safetensors: bool = False  # play and replay never do, so backends play alike
-    # One machine does these results' work faster in one go. `joint` does, and writes just this one.
+    # One machine does these results' work faster in one go, as `joint` does.
     siblings: tuple[ResultFile, ...] = ()
     joint: "Job | None" = None
+    in_every_context: Callable[[], Iterable["Job"]] = tuple  # these can use the same engines
+
+    def across_contexts(self) -> "Job":
+        """With its like in the other contexts as siblings, so that models load only once."""
+        jobs = list(self.in_every_context())
+        if len(jobs) < 2:
+            return self
+
+        def work(runner: Runner) -> None:
+            for job in jobs:
+                if job.result != self.result and not job.result.is_current():
+                    with suppress(DyadlabError), running(job.result):  # its own job will tell
+                        job.work(runner)
+            self.work(runner)  # last, so that its failure can't keep the others from their turn
+
+        cost = self.cost._replace(tokens=sum(job.cost.tokens for job in jobs))
+        joint = self._replace(work=work, cost=cost)
+        return self._replace(siblings=tuple(job.result for job in jobs), joint=joint)
 
     def run(self, runtime: Runtime, machine: Machine | None = None) -> None:
         machine, library = machine or Machine(runtime.device), self.engine or "llama.cpp"

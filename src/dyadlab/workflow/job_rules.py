@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
@@ -23,6 +24,7 @@ class JobRules:
         self._study, self._run = study, run
         self._job = cache(lambda rule, *names: JOBS[rule](study, *names))
         self._stays_current = cache(self._will_stay_current)
+        self._together = cache(self._made_together)
 
     def _will_stay_current(self, result: ResultFile) -> bool:
         return result.is_current() and all(map(self._stays_current, result.sources))
@@ -41,10 +43,12 @@ class JobRules:
                 # Were absent weights listed, fetching them for another job would rerun this one.
                 inputs["weights"] = [path for path in job.weights if os.path.exists(path)]
                 return {name: ancient(paths) for name, paths in inputs.items()}
-            # The first sibling that is due does the work of all, so the others wait for it.
-            due = [r for r in job.siblings if self._is_joint(job) and not self._stays_current(r)]
-            first = [str(result.path) for result in due[:1] if result != job.result]
-            return inputs | {"after": first, "clock": [fresh_clock()]}
+            together = self._together(rule, *wildcards)
+            if self._follows(rule, wildcards):
+                inputs["after"] = [str(together[0].path)]
+            elif together:
+                inputs["sources"] = sorted({str(s.path) for r in together for s in r.sources})
+            return inputs | {"clock": [fresh_clock()]}
 
         return of
 
@@ -52,15 +56,33 @@ class JobRules:
     def _is_local(self) -> bool:
         return self._run.is_main and self._run.is_local
 
-    def _is_joint(self, job: Job) -> bool:
-        """Not if the user asked for just some of the siblings' files."""
-        asked = {str(result.path) in self._run.targets for result in job.siblings}
-        return self._is_local and len(asked) == 1
+    @cached_property
+    def _named(self) -> set[Path]:
+        """The results that the user asked for by their files."""
+        paths = (Path(os.path.relpath(target)) for target in self._run.targets)
+        return {path for path in paths if path.is_relative_to(self._study.results)}
+
+    def _made_together(self, rule: str, *names: str) -> list[ResultFile]:
+        """The siblings that are due, if the job of the first is to do the work of all."""
+        if not self._is_local:
+            return []
+        job, study = self._job(rule, *names), self._study
+        # Contexts are joined only if enough jobs remain to keep every GPU busy.
+        remaining = len(study.grid) / len(study.config.contexts)
+        if self._shares_gpus(job) and remaining >= JOBS_PER_GPU * len(usable_gpus()):
+            job = job.across_contexts()
+        if self._named and not self._named.issuperset(result.path for result in job.siblings):
+            return []  # the rest may not be wanted
+        return [result for result in job.siblings if not self._stays_current(result)]
+
+    def _follows(self, rule: str, wildcards: Any) -> bool:
+        """Whether another job does this one's work, and leaves it only its file to write."""
+        return self._job(rule, *wildcards).result in self._together(rule, *wildcards)[1:]
 
     def flags(self, rule: str) -> Callable[[Any], str]:
         def of(wildcards: Any) -> str:
-            is_joint = self._is_joint(self._job(rule, *wildcards))
-            return "--local" * self._is_local + " --joint" * is_joint
+            leads = self._together(rule, *wildcards)[:1] == [self._job(rule, *wildcards).result]
+            return "--local" * self._is_local + " --joint" * leads
 
         return of
 
@@ -72,6 +94,8 @@ class JobRules:
 
         def of(wildcards: Any) -> int:
             job, wanted = self._job(rule, *wildcards), self._study.config.engine.threads
+            if self._follows(rule, wildcards):
+                return 1
             if job.engine == "llama.cpp" or job.siblings or not self._shares_gpus(job):
                 return wanted
             return max(1, min(wanted, self._run.cores // (JOBS_PER_GPU * len(usable_gpus()))))
@@ -94,6 +118,7 @@ class JobRules:
             return job.cost.minutes(on_gpu(), threads, attempt)
 
         def gpu_slots(wildcards: Any) -> int:
-            return int(self._shares_gpus(self._job(rule, *wildcards)))
+            job: Job = self._job(rule, *wildcards)
+            return int(self._shares_gpus(job) and not self._follows(rule, wildcards))
 
         return {"mem_mb": mem_mb, "runtime": runtime, "gpu": 0, "gpu_slots": gpu_slots}
