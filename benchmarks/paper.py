@@ -61,10 +61,11 @@ def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
     for name, stages, scale in [
         ("play and replay", [BEHAVIOUR, REPLAY], len(paper.grid) / len(study.grid)),
         ("Experiment 3", [ACTIVATIONS], len(paper.config.contexts) / contexts),
+        ("report", [], 1),
     ]:
         files = [job.result.path for stage in stages for job in stage.jobs(study)]
         parts[name] = {"jobs": len(files), "seconds": seconds_for(*files), "scale": scale}
-    parts["report"] = {"seconds": seconds_for("all"), "scale": 1}
+        print(name, json.dumps(parts[name]), flush=True)
     minutes = sum(part["seconds"] * part["scale"] for part in parts.values()) / 60
     return {"parts": parts, "projected_minutes": round(minutes, 1)}
 
