@@ -74,8 +74,9 @@ def main() -> None:
     parser.add_argument("models", type=int, nargs="?", default=4)
     parser.add_argument("--dyads", type=int, default=100)
     parser.add_argument("--study", action="store_true", help="through Snakemake, not as one CSV")
+    parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the study")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(options.keep or scratch):
         study = synthetic_study(options.models, options.dyads)
         command = [sys.executable, "-m", *map(str, write_input(study, options.study))]
         started = time.perf_counter()

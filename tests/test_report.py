@@ -95,6 +95,8 @@ def test_guarded_text_reads_back_unchanged(tmp_path_factory, messages):
     with (folder / "tables/t.csv").open(newline="") as file:
         assert not any(row["message"].lstrip()[:1] in set("=+-@") for row in csv.DictReader(file))
     assert Report(folder)["t"].rows() == [(message, -1.5) for message in messages]
+    first, total = Report(folder).preview("t", 2)
+    assert (first["message"].to_list(), total) == (messages[:2], len(messages))
 
 
 def test_latex_keeps_text_as_text(report):

@@ -11,7 +11,7 @@ import polars as pl
 
 from dyadlab.analysis.measures import MEASURES, Measure
 from dyadlab.errors import DyadlabError
-from dyadlab.files import read, write
+from dyadlab.files import atomic, read, write
 from dyadlab.results import CELL
 from dyadlab.stamps import recorded_checksums
 
@@ -35,8 +35,9 @@ def write_tables(report: Path, tables: Mapping[str, pl.DataFrame]) -> None:
     for name, table in tables.items():
         # Rounded, since sums in another order differ in their last bits.
         numbers = pl.col(pl.Float64).exclude("^(p|(.*_)?q)$").round(12) + 0.0
-        safe = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"), numbers)
-        write(report / "tables" / f"{name}.csv", safe.fill_nan(None).write_csv())
+        safe = table.lazy().with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"), numbers)
+        with atomic(report / "tables" / f"{name}.csv") as path, path.open("wb") as file:
+            safe.fill_nan(None).sink_csv(file)
 
 
 class Report:
@@ -51,6 +52,12 @@ class Report:
         if name not in self._tables:
             self._tables[name] = self._read_table(f"{name}.csv")
         return self._tables[name]
+
+    def preview(self, name: str, rows: int) -> tuple[pl.DataFrame, int]:
+        """A table's first rows and its length, without holding what may be millions of rows."""
+        first = self._read_table(f"{name}.csv", rows)
+        whole = pl.scan_csv(self.folder / "tables" / f"{name}.csv", infer_schema=False, glob=False)
+        return first, whole.select(pl.len()).collect().item()
 
     @cached_property
     def about(self) -> dict[str, Any]:
@@ -92,14 +99,14 @@ class Report:
     def _checksums(self) -> dict[str, str]:
         return recorded_checksums(self.folder)
 
-    def _read_table(self, name: str) -> pl.DataFrame:
+    def _read_table(self, name: str, rows: int | None = None) -> pl.DataFrame:
         data = self._read(name)
         if self._checksums.get(f"tables/{name}") not in (None, hashlib.sha256(data).hexdigest()):
             raise self.damaged(name)
         try:
             text = _TEXT.intersection(data.partition(b"\n")[0].decode().split(","))
             types = dict.fromkeys(text, pl.String)
-            table = pl.read_csv(data, schema_overrides=types, infer_schema_length=None)
+            table = pl.read_csv(data, schema_overrides=types, infer_schema_length=rows, n_rows=rows)
         except (ValueError, pl.exceptions.PolarsError):
             raise self.damaged(name) from None
         empty = [c.name for c in table if c.name not in text and not c.count()]

@@ -72,12 +72,13 @@ def _section(report: Report, section: Section) -> dict[str, Any]:
         for name, entry in section.figures.items()
     }
     names = [name for name in section.tables if not name.endswith("transcripts")]
+    tables = (_table(name, *report.preview(name, _MOST_ROWS)) for name in names)
     return {
         "title": section.title,
         "signs": name_measure(section.signs, report.measure),
         "findings": list(section.findings(report)),
         "figures": figures,
-        "tables": [_table(name, report[name]) for name in names if len(report[name])],
+        "tables": [table for table in tables if table["total"]],
     }
 
 
@@ -87,15 +88,15 @@ def _caption(text: str, report: Report) -> str:
     return name_measure(text, report.measure)
 
 
-def _table(name: str, table: pl.DataFrame) -> dict[str, Any]:
-    rows = [[_text(value) for value in row] for row in table.head(_MOST_ROWS).iter_rows()]
+def _table(name: str, table: pl.DataFrame, total: int | None = None) -> dict[str, Any]:
+    rows = [[_text(value) for value in row] for row in table.iter_rows()]
     numeric = [dtype.is_numeric() for dtype in table.dtypes]
     return {
         "name": name,
         "columns": table.columns,
         "numeric": numeric,
         "rows": rows,
-        "total": len(table),
+        "total": total or len(table),
     }
 
 

@@ -1,7 +1,7 @@
 """The behavioural study: play every cell, and compare each treatment with silent play."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, groupby
 
 import polars as pl
@@ -25,6 +25,7 @@ from dyadlab.study.study import Study
 _TURNS_AT_ONCE = 200_000
 
 
+@cache  # every stage asks, and a digest takes milliseconds
 def played(study: Study, name: CellName) -> ResultFile:
     if name not in study:
         raise not_in_study(name)
