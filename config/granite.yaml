@@ -1,5 +1,5 @@
 # One of the paper's own models, at the paper's settings, with the controls that the paper left
-# out. reports/example/granite/ holds the cells that have been played.
+# out. reports/example/granite/ holds the result.
 study: granite
 models: [granite3.3-8b]
 games: [prisoners_dilemma, snowdrift, stag_hunt, harmony]

@@ -66,6 +66,17 @@ def test_the_readme_quotes_the_tables():
         assert row["treatment"] != "talk" or with_interval(row) in text("README.md")
 
 
+def test_the_readmes_sentences_on_granite_hold():
+    report, said = Report(EXAMPLES / "granite"), text("README.md")
+    silent = report["arms"].filter(variant="baseline", treatment="silent")
+    assert silent["switching"].to_list() == [1.0] * 4
+    assert "100% of transitions in each of the four games" in said
+    content = report["contrasts"].filter(variant="baseline", measure="switching", **OVERALL)
+    assert f"from talk's (q = {q_value(content['q'].item())})" in said
+    penalty = report["audit"].filter(variant="no-penalty", treatment="talk", **OVERALL)
+    assert f"without the penalty (q = {q_value(penalty['q'].item())})" in said
+
+
 def test_the_examples_readme_quotes_the_tables():
     page = EXAMPLES / "README.md"
     for row in overall("smollm2-360m") + overall("smollm2-1.7b"):

@@ -64,6 +64,12 @@ def test_the_estimate_leaves_out_the_dyads_that_are_stored():
     assert left(dyads=3)[1:6] == (1, 1, 0, 0, 0)  # its file is cut from the store
 
 
+def test_a_job_says_how_many_dyads_ended_early(caplog):
+    engine = StandIn(answer=lambda request: "A" if request.place.dyad else "Hmm.")
+    job_of(decoding="free", dyads=3).work(StandInRunner(engine))
+    assert "1 of 3 dyads ended early (no choice in the reply)" in caplog.text
+
+
 def test_a_slip_in_the_config_loses_nothing():
     _, before = run()
     assert len(run(rounds=5)[0]) == 6

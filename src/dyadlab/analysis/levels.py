@@ -20,8 +20,10 @@ def level_table(
     by_dyad: pl.DataFrame, measures: Collection[Measure], by: Sequence[str], resampler: Resampler
 ) -> pl.DataFrame:
     """`by_dyad` has a row for each dyad and each value of the columns `by`."""
-    parts = by_dyad.sort(by, maintain_order=True).group_by(by) if by else [((), by_dyad)]
-    arms = {part: split_arms(rows, measures) for part, rows in sorted(parts, key=lambda p: p[0])}
+    arms = {
+        part: split_arms(by_dyad.filter(True, **dict(zip(by, part))), measures)
+        for part in (by_dyad.select(by).unique().sort(by).rows() if by else [()])
+    }
     played: dict[Stratum, list[str]] = {}
     for *stratum, treatment in by_dyad.select(CELL).unique(maintain_order=True).iter_rows():
         played.setdefault(Stratum(*stratum), []).append(treatment)

@@ -79,7 +79,7 @@ def about_arms(counts: pl.DataFrame) -> Warnings:
             "exclusions",
             f"{excluded:,} of {sum(sizes) + excluded:,} dyads were excluded: from every measure "
             "for an unusable answer, or from switching for lack of two rounds in a row. errors.csv "
-            "lists the answers, and sensitivity.csv keeps those dyads.",
+            "lists the answers. sensitivity.csv keeps a failed dyad if it played two rounds.",
         )
 
 
@@ -166,7 +166,7 @@ def message_counts(turns: pl.DataFrame) -> pl.DataFrame:
 
 def about_messages(counts: pl.DataFrame) -> Warnings:
     if models := _frequent(counts, "cut_off", MANY_MESSAGES):
-        text = "A partner then reads half a sentence; raise message_tokens to allow longer ones."
+        text = "Read some: raising message_tokens helps if they end too soon, not if they run on."
         yield "messages", f"Many messages were cut off: {models}. {text}"
     if models := _frequent(counts, "empty", MANY_MESSAGES):
         yield "messages", f"Many messages were empty, yet count as talk: {models}."

@@ -9,7 +9,7 @@ import polars as pl
 
 from dyadlab.experiments.identity import prompts_digest
 from dyadlab.experiments.result_files import ResultFile
-from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.runner import Runner, Tick, log
 from dyadlab.experiments.store import Store, recover_cell
 from dyadlab.game.label_check import check_labels
 from dyadlab.game.loop import play
@@ -52,4 +52,7 @@ def simulate(result: ResultFile, cell: Cell, runner: Runner, checks_labels: bool
     rows, blocks = runner.complete(
         str(cell.name), store, units, [cell], models, work, before_work=check
     )
+    if len(failed := rows.drop_nulls("error")):
+        count, first = failed["dyad"].n_unique(), failed["error"][0]
+        log.warning("%s: %d of %d dyads ended early (%s).", cell.name, count, len(units), first)
     result.write(rows, blocks, cell=cell.model_dump(mode="json"), prompts=prompts_digest(cell))

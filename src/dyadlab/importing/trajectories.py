@@ -63,7 +63,9 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
         pl.col("treatment") != "silent",
         "treatment",
     ]
-    turns = turns.sort(*order, *DECISION)
+    rows = turns.select(pl.arg_sort_by(*order, *DECISION)).to_series()
+    # A column at a time, so that the turns are never held twice.
+    turns = pl.DataFrame([turns.drop_in_place(name).gather(rows) for name in turns.columns])
     turns = with_other_columns(
         turns.select(*CELL, *DECISION, pl.exclude(*CELL, *DECISION, ROW, "file"))
     )

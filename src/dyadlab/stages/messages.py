@@ -37,7 +37,8 @@ MESSAGES = Stage(
         )
     },
     signs="A promise or proposal is kept if its writer then takes the action that it names, and "
-    "followed if the partner does. That needn't be because of the message.",
+    "followed if the partner does. That needn't be because of the message: under filler, nobody "
+    "reads it. The rules that code messages miss some promises and proposals.",
     findings=findings,
     methods=methods,
 )

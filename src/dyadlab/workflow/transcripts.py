@@ -84,7 +84,7 @@ def dialogue(path: Path, dyad: int) -> Iterator[str]:
             yield indent(turn.thought or "", "    ")
         for turn in both:
             policy = "" if turn.p_a is None else f", P(A) = {turn.p_a:.2f}"
-            error = f" ({turn.error}: {turn.reply!r})" if turn.error else ""
+            error = f" ({turn.error}; its answer was {turn.reply!r})" if turn.error else ""
             label = cell.presentation(dyad).label(turn.action)
             action = turn.action + f" (labelled {label})" * (label != turn.action)
             action += f" (it chose {turn.chosen})" * (turn.chosen != turn.action)
