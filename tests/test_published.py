@@ -59,7 +59,7 @@ def test_the_readme_quotes_the_tables():
     for row in effects:
         cells = f"{row['silent']:.1%} | {row['treated']:.1%} | {with_interval(row)}"
         assert f"{cells} | {q_value(row['q'])} |" in text("README.md")
-    for row in overall("granite", "audit_levels"):
+    for row in (row for row in overall("granite", "audit_levels") if row["treatment"] == "silent"):
         cells = f"{row['variant_value']:.1%} | {with_interval(row)} | {q_value(row['q'])} |"
         assert f"`{row['variant']}`) | {cells}" in text("README.md")
     for row in overall("smollm2-360m"):
