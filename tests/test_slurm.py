@@ -7,8 +7,10 @@ import threading
 import time
 
 import cluster
+import polars as pl
 import psutil
 import pytest
+from polars.testing import assert_frame_equal
 from running import TINY, call, configure, numbers_in
 
 pytestmark = [
@@ -59,7 +61,11 @@ def test_a_study_on_slurm_survives_a_kill_and_equals_a_local_run(tmp_path, tiny)
             if line.startswith("sbatch") and "rule_" in line
         ]
     assert killed
-    assert numbers_in(remote / "reports/s") == numbers_in(local / "reports/s")
+    there, here = (numbers_in(folder / "reports/s") for folder in (remote, local))
+    # One machine plays all ablation arms in shared batches, so P(A) differs by rounding.
+    ablated = (pl.read_csv(t.pop("ablation_transcripts.csv").encode()) for t in (there, here))
+    assert_frame_equal(*ablated, rel_tol=0, abs_tol=1e-5)
+    assert there == here
 
     def rules(lines):
         return {
