@@ -59,6 +59,6 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     for name, content in files.items():
         write(folder / name, content)
     print(
-        f"Wrote {folder}. There, edit config/config.yaml, then run `dyadlab check` and `snakemake "
-        "--cores all`."
+        f"Wrote {folder.absolute()}. There, edit config/config.yaml, then run `dyadlab check` and "
+        "`snakemake --cores all`."
     )
