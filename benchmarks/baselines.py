@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import llama_cpp
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from dyadlab.engines.base import Chat, Reply, Request, Score
 from dyadlab.engines.chat import ChatFormat
 from dyadlab.engines.interventions import Edit
-from dyadlab.engines.llama_library import LlamaModel
+from dyadlab.engines.llama_library import LlamaModel, may_repack
 from dyadlab.engines.memory import Machine
 from dyadlab.study.config import Sampler
 
@@ -52,6 +53,14 @@ class OneAtATime:
         raise NotImplementedError
 
 
+def high_level_llama(path: Path, **options: Any) -> llama_cpp.Llama:
+    """It repacks only where our engine does, for which it has no argument."""
+    params = llama_cpp.llama_model_default_params()
+    params.use_extra_bufts = may_repack()
+    with patch("llama_cpp.llama_cpp.llama_model_default_params", return_value=params):
+        return llama_cpp.Llama(str(path), verbose=False, **options)
+
+
 class SerialLlama(OneAtATime):
     """`llama_cpp.Llama`, which keeps what a prompt shares with the one before it."""
 
@@ -59,8 +68,8 @@ class SerialLlama(OneAtATime):
         gpu, self.sampler = machine.device == "gpu", sampler
         self.format = ChatFormat(path.name, LlamaModel(path, vocab_only=True))
         self.pass_tokens = 2048 if gpu else 512
-        self.llama = llama_cpp.Llama(
-            str(path),
+        self.llama = high_level_llama(
+            path,
             n_ctx=4096,
             n_batch=self.pass_tokens,
             n_ubatch=self.pass_tokens,
@@ -68,7 +77,6 @@ class SerialLlama(OneAtATime):
             flash_attn=True,
             n_threads=machine.threads,
             n_threads_batch=machine.threads,
-            verbose=False,
         )
 
     def _write(self, tokens: list[int], request: Request) -> str:

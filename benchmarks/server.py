@@ -15,6 +15,7 @@ import httpx
 
 from dyadlab.engines.base import Request
 from dyadlab.engines.http import HttpEngine
+from dyadlab.engines.llama_library import may_repack
 from dyadlab.models.llama_source import cache_folder, llama_source
 
 _STARTUP_SECONDS = 120
@@ -50,7 +51,8 @@ def serving(program: Path | str, weights: Path, options: Sequence[object]) -> It
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address = ["--host", "127.0.0.1", "--port", port]
-    command = list(map(str, [program, "--model", weights, *address, *options]))
+    repack = "--repack" if may_repack() else "--no-repack"
+    command = list(map(str, [program, "--model", weights, repack, *address, *options]))
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + _STARTUP_SECONDS

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from tiny_models import FAMILIES, write_model
 
+from benchmarks.baselines import high_level_llama
 from dyadlab.engines.base import Message, Place, Request, two_way
-from dyadlab.engines.llama_library import find_gpu
+from dyadlab.engines.llama_library import find_gpu, quantize
 from dyadlab.engines.memory import Machine, fit_slots
 from dyadlab.errors import DyadlabError
 from dyadlab.game.loop import Agent
@@ -31,8 +32,8 @@ class Fresh:
     """llama-cpp-python's own high-level model, on the CPU, with its cache emptied each time."""
 
     def __init__(self, path, format):
-        self.llama = llama_cpp.Llama(
-            str(path), n_ctx=2048, n_threads=1, n_threads_batch=1, op_offload=False, verbose=False
+        self.llama = high_level_llama(
+            path, n_ctx=2048, n_threads=1, n_threads_batch=1, op_offload=False
         )
         self.format = format
 
@@ -87,6 +88,23 @@ def test_play_records_what_a_fresh_evaluation_gives(tiny, seen, family, slots, p
         assert turn.label_mass == pytest.approx(
             special.softmax(logits)[fresh.labels()].sum(), rel=0.05
         )
+
+
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M"])
+def test_quantized_weights_play_as_their_float_values_do(tiny, tmp_path, kind):
+    """Only these reach the kernels for repacked weights, which differ by processor."""
+    quantize(tiny["qwen"], path := tmp_path / "quantized.gguf", kind, 1)
+    quantize(path, floats := tmp_path / "floats.gguf", "F32", 1)
+    cell, engine = make_cell(dyads=4, rounds=3, message_tokens=9), engine_for(path)
+    engine.reserve(8, *longest_chat(cell, 0))
+    turns, fresh = play_cell(cell, engine), Fresh(floats, engine.format)
+    expected = [
+        special.softmax(fresh.logits(fresh.tokens(request.chat))[fresh.labels()])[0]
+        for request in played_requests(cell, turns)
+    ]
+    # The kernels round activations to 8 bits, which moves P(A) by about 0.01.
+    assert np.std(expected) > 0.08
+    assert np.abs(np.subtract([turn.p_a for turn in turns], expected)).mean() < 0.025
 
 
 @pytest.mark.parametrize("pass_cost", [2, 500])

@@ -79,6 +79,12 @@ def build_info() -> str:
     return f"{llama.__version__} ({llama.llama_print_system_info().decode().strip(' |')})"
 
 
+def may_repack() -> bool:
+    """Repacked weights go to the AMX kernels, if built, and those can crash: GCC 12 drops their
+    tile configuration as a dead store."""
+    return "AMX_INT8 = 1" not in build_info()
+
+
 class LoadError(DyadlabError):
     def __init__(self, path: Path) -> None:
         self.reason = last_warnings() or "no such file"
@@ -99,7 +105,7 @@ class LlamaModel:
         params.vocab_only, params.n_gpu_layers = vocab_only, -1 if gpu else 0
         params.split_mode = llama.LLAMA_SPLIT_MODE_NONE
         params.main_gpu = 0 if gpu else -1
-        params.use_extra_bufts = not shapes_only  # repacking would read every weight
+        params.use_extra_bufts = may_repack() and not shapes_only  # repacking reads every weight
         _warnings.clear()
         self.handle: Any = llama.llama_model_load_from_file(bytes(path), params)
         if not self.handle:
