@@ -104,8 +104,9 @@ def test_a_safetensors_folder_is_converted_and_quantized(folder):
     from huggingface_hub import snapshot_download
     from transformers import LlamaConfig, LlamaForCausalLM
 
+    shipped = make_study().catalogue.models["smollm2-135m"]
     tokenizer = snapshot_download(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["tokenizer*.json"]
+        shipped.repo, revision=shipped.revision, allow_patterns=["tokenizer*.json"]
     )
     shape = {
         "hidden_size": 64,
