@@ -14,9 +14,6 @@ exclude:
     variants: [no-penalty, summary-table, last-round, neutral-labels, swapped-labels, option-order]
   - variants: [summary-table, last-round, neutral-labels, swapped-labels, option-order]
     treatments: [talk, filler]
-  # Only half of this cell has been played; reports/example/README.md says how to finish it.
-  - variants: [no-penalty]
-    treatments: [filler]
 dyads: 6
 rounds: 10
 decoding: free
