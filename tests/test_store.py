@@ -64,6 +64,16 @@ def test_the_estimate_leaves_out_the_dyads_that_are_stored():
     assert left(dyads=3)[1:6] == (1, 1, 0, 0, 0)  # its file is cut from the store
 
 
+def test_the_estimate_of_memory_grows_with_the_batch_and_covers_a_measured_job():
+    def gigabytes(dyads):
+        study = make_study(models="granite3.3-8b", treatments="talk", rounds=10, dyads=dyads)
+        return next(workload(study)).memory_mb / 1000
+
+    measured = 13.1  # 6 dyads on a CPU
+    assert measured < gigabytes(6) < 2 * measured
+    assert gigabytes(2) < gigabytes(6) < gigabytes(16) == gigabytes(100)
+
+
 def test_a_job_says_how_many_dyads_ended_early(caplog):
     engine = StandIn(answer=lambda request: "A" if request.place.dyad else "Hmm.")
     job_of(decoding="free", dyads=3).work(StandInRunner(engine))

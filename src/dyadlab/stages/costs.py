@@ -31,15 +31,18 @@ class Cost(NamedTuple):
     def _billions(self) -> float:
         return sum(files.billions for files in self.models if not files.model.url)
 
-    def _cache_mb(self, chats: int) -> float:
-        return chats * self.chat_tokens * _CACHE_MB_PER_TOKEN * min(1, self._billions / 2)
+    def _chats(self, gpu: bool) -> int:
+        """In the largest batch that the job would take."""
+        return 2 * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
 
     def memory_mb(self, engine: Library | None, gpu: bool, attempt: int = 1) -> int:
         if engine == "transformers":  # it holds the file and two copies while it dequantizes
             weights = 1000 * self._billions * (5 if gpu else 9)
         else:
             weights = sum(files.megabytes for files in self.models) * (1 if gpu else 2)
-        return ceil((3000 + weights + self._cache_mb(32) * (not gpu)) * 1.5 ** (attempt - 1))
+        cached = 0 if gpu else self._chats(gpu) * self.chat_tokens
+        cache = cached * _CACHE_MB_PER_TOKEN * min(1, self._billions / 2)
+        return ceil((3000 + weights + cache) * 1.5 ** (attempt - 1))
 
     def gpu_bytes(self, sixteen_bits: bool) -> float:
         """For the weights, which must be here, and the largest batch that it would take."""
@@ -48,9 +51,9 @@ class Cost(NamedTuple):
         paths = [files.weights for files in self.models if not files.model.url]
         headers = [read_header(path) for path in paths]
         dequantized, stored = 2 * sum(h.parameters for h in headers), sum(map(getsize, paths))
-        chats = 2 * min(self.dyads * self.arms, largest_batch(gpu=True, arms=self.arms))
         # The count of tokens tends to be low, and a slot is rounded up.
-        cache = chats * (1.2 * self.chat_tokens + 256) * max(h.cache_bytes for h in headers)
+        cached = self._chats(gpu=True) * (1.2 * self.chat_tokens + 256)
+        cache = cached * max(h.cache_bytes for h in headers)
         return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
     def seconds(self, engine: Library | None, gpu: bool) -> float:
