@@ -10,6 +10,11 @@ settings.load_profile("quick")
 os.environ.pop("DYADLAB_MODELS", None)
 
 
+def pytest_collection_modifyitems(items):
+    """The cluster's test mostly waits, so others should run beside it, not before it."""
+    items.sort(key=lambda item: item.path.name != "test_slurm.py")
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A random-weight GGUF of each family."""
