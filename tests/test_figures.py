@@ -1,5 +1,7 @@
 """Each figure shows its table's values, and marks only what passes. Data are synthetic."""
 
+import shutil
+
 import matplotlib as mpl
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ from synthetic_study import write_synthetic_tables
 
 from dyadlab import draw_figure
 from dyadlab.analysis.contrasts import PASSING
-from dyadlab.analysis.tables import Report, interval
+from dyadlab.analysis.tables import Report, interval, write_tables
 from dyadlab.reporting.plotting.drawing import draw, save
 from dyadlab.stages import FIGURES
 
@@ -170,6 +172,30 @@ def test_a_raster_opens_with_the_first_dyads_actions(report, name, table, where)
         assert image[row].tolist() == (turns.filter(seat=seat)["action"] == "B").to_list()
 
 
+def test_a_raster_tells_an_unusable_answer_from_action_b(report, tmp_path):
+    def drawn_from(turns):
+        shutil.copytree(report.folder / "tables", tmp_path / "tables", dirs_exist_ok=True)
+        write_tables(tmp_path, {"transcripts": turns})
+        figure = draw_figure("raster", tmp_path)
+        image = figure.axes[0].images[0]
+        keys = figure.legends[0].legend_handles
+        colours = {mpl.colors.to_hex(key.get_color()): key.get_label() for key in keys}
+        return colours, colours[mpl.colors.to_hex(image.to_rgba(image.get_array())[0, 0])]
+
+    turns = report["transcripts"].filter(dyad=0, **BASE).with_columns(action=pl.lit("B"))
+    colours, first = drawn_from(turns.with_columns(error=None))
+    assert (len(colours), first) == (2, "Action B")
+    assert drawn_from(turns.with_columns(error=pl.lit("no choice")))[1] == "Unusable answer"
+
+
+def test_talk_looks_the_same_in_a_figure_without_silent_play(report):
+    def looks(name):
+        keys = draw_figure(name, report.folder).legends[0].legend_handles
+        return {key.get_label(): (key.get_color(), key.get_marker()) for key in keys}
+
+    assert looks("promises")["Talk"] == looks("switching")["Talk"] != looks("switching")["Silent"]
+
+
 def test_the_strategies_are_each_arms_mean_over_contexts(report):
     table = report["strategies"].filter(treatment="silent", **BASE, **QWEN, **PD)
     shares = table.group_by("strategy", maintain_order=True).agg(pl.mean("joint_share", "tremble"))
@@ -195,7 +221,7 @@ def test_the_users_matplotlibrc_wins(report, folder):
     lines = ["font.size: 14", "axes.spines.top: True", "axes.prop_cycle: cycler('color', 'rk')"]
     (folder / "matplotlibrc").write_text("\n".join(lines))
     with mpl.rc_context(fname=folder / "matplotlibrc"):  # as Matplotlib does when it starts
-        axes = draw_figure("promises", report.folder).axes[0]
+        axes = draw_figure("rounds", report.folder).axes[0]
     assert (axes.title.get_size(), axes.spines["top"].get_visible()) == (14, True)
     assert tuple(axes.collections[0].get_color()[0]) == (1, 0, 0, 1)
 

@@ -145,10 +145,12 @@ def test_the_scorecard_finds_our_side_of_every_figure(report):
 def test_departures_from_the_papers_design_are_listed(report):
     about = report.about | {"config": report.about["config"] | {"opponent": "tit_for_tat"}}
     about["config"]["activations"] = about["config"]["activations"] | {"layers": [8, 24]}
+    about["config"]["exclude"] = [{"games": ["harmony"]}]
     about["payoffs"] = about["payoffs"] | {"harmony": about["payoffs"]["snowdrift"]}
     assert differences(Report(report.folder, **about)) == [
         "dyads",
         "opponent",
+        "leaving out cells (exclude)",
         "activations.layers",
         "the payoffs of harmony",
     ]

@@ -40,8 +40,9 @@ def differences(report: Report) -> list[str]:
         return []
     paper, ours = _paper(), report.about["config"]
     found = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
-    keys = (key for key in [*Settings.model_fields, "exclude"] if key in ours)  # it may be older
+    keys = (key for key in Settings.model_fields if key in ours)  # it may be older
     found += [key for key in keys if paper[key] != ours[key]]
+    found += ["leaving out cells (exclude)"] * bool(ours.get("exclude"))
     found += [
         f"{group}.{key}"
         for group, keys in _DESIGN.items()

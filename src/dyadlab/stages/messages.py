@@ -33,7 +33,8 @@ MESSAGES = Stage(
         "promises": FigureEntry(
             "What messages say, and what comes of them",
             "Averaged over games and contexts, with 95% intervals. Under filler nobody reads what "
-            "was written, so there its rates show what happens without the message.",
+            "was written. That is only a rough control: agents who read filler may write less "
+            "about the game, which leaves few promises to count.",
         )
     },
     signs="A promise or proposal is kept if its writer then takes the action that it names, and "

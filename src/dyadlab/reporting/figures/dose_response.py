@@ -19,8 +19,9 @@ def draw(report: Report) -> Figure:
     letters = int(12 * width)
     figure, panels = marks.panels(len(shown), width, 2.2, 0.6, sharex=False)
     for axes, own in zip(panels, shown):
-        for index, treatment in enumerate(treatments):
-            rows, style = own.filter(treatment=treatment), marks.series_style(index)
+        for treatment in treatments:
+            rows = own.filter(treatment=treatment)
+            style = marks.treatment_style(treatment, treatments)
             marks.points(axes, rows, rows["dose"], marks.VALUE, style, measure.scale, joined=True)
         for dose in own.filter(variant="baseline")["dose"].unique():
             axes.axvline(dose, color="0.7", lw=0.8, ls=":", zorder=0)
@@ -32,5 +33,5 @@ def draw(report: Report) -> Figure:
     if len(shown) < len(groups):
         figure.supxlabel("Only the first curves are shown", size="small")
     figure.supylabel(marks.level_label(measure), size="medium")
-    marks.legend(figure, marks.series(report.title("treatment", name) for name in treatments))
+    marks.treatment_legend(figure, report, treatments)
     return figure

@@ -51,5 +51,5 @@ def draw(report: Report) -> Figure:
             if rows[index][0] != rows[index - 1][0]:
                 axes.axhline(index - 0.5, color="white", lw=4)
         axes.set_title(f"Effect of {name} on {in_sentence(measure.title)}")
-    figure.supxlabel("* passes the correction; grey cells don't", size="small")
+    figure.supxlabel("* passes the correction; only such cells are coloured", size="small")
     return figure

@@ -20,5 +20,5 @@ def draw(report: Report) -> Figure:
     for axes, measure in zip(panels, measures):
         marks.forest(axes, report, table, measure, "game")
         axes.set_xlabel(marks.level_label(measure, "\n"))
-    marks.legend(figure, marks.series(report.title("treatment", name) for name in treatments))
+    marks.treatment_legend(figure, report, treatments)
     return figure

@@ -18,11 +18,12 @@ def draw(report: Report) -> Figure:
             rows = table.filter(model=model, treatment=treatment)
             shift = marks.dodge(index, len(treatments))
             places = [list(RATES).index(name) + shift for name in rows["measure"]]
-            marks.points(axes, rows, places, marks.VALUE, marks.series_style(index), across=True)
+            style = marks.treatment_style(treatment, treatments)
+            marks.points(axes, rows, places, marks.VALUE, style, across=True)
         marks.label_rows(axes, [rate.title for rate in RATES.values()])
         axes.axhline(2.5, color="0.8", lw=0.8, ls=":")
         marks.span(axes, RATES["promises"], across=True)
         axes.set_title(marks.heading(report, model=model, width=20))
     marks.label_x(figure, "Above the line, % of messages;\nbelow, % of promises or proposals")
-    marks.legend(figure, marks.series(report.title("treatment", name) for name in treatments))
+    marks.treatment_legend(figure, report, treatments)
     return figure

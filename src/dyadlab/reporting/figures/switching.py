@@ -20,5 +20,5 @@ def draw(report: Report) -> Figure:
         marks.forest(axes, report, table, measure, "model", game=game)
         axes.set_title(marks.heading(report, game=game, width=22))
     marks.label_x(figure, marks.level_label(measure))
-    marks.legend(figure, marks.series(report.title("treatment", name) for name in treatments))
+    marks.treatment_legend(figure, report, treatments)
     return figure

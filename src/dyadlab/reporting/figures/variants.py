@@ -10,5 +10,5 @@ def draw(report: Report) -> Figure:
     figure = beside_baseline(report, table, "value", "finding")
     for axes in figure.axes:
         marks.span(axes, report.measure, across=True)
-    marks.label_x(figure, marks.level_label(report.measure))
+    marks.label_x(figure, f"{marks.level_label(report.measure)}\nWords: the test of the change")
     return figure

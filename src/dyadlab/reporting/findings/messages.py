@@ -19,11 +19,11 @@ def findings(report: Report) -> Iterator[str]:
         sentences = [text.format(report.title("treatment", treatment), *shares)]
         for kind in ("promises", "proposals"):
             if rates := [
-                f"{what} in {with_interval(row, 'value', signed=False)}%"
+                f"{what} in {with_interval(row, 'value', signed=False)}% ({row['n']:,} dyads)"
                 for what in ("kept", "followed")
                 if (row := rows.get(f"{kind}_{what}"))
             ]:
-                sentences.append(f"{kind.capitalize()} were {' and '.join(rates)} of cases.")
+                sentences.append(f"{kind.capitalize()} were {' and '.join(rates)}.")
         yield " ".join(sentences)
 
 

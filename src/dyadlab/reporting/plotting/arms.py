@@ -27,7 +27,8 @@ def by_arm(report: Report, table: pl.DataFrame, measure: Measure, along: str, la
         for index, treatment in enumerate(treatments):
             rows = table.filter(model=model, game=game, treatment=treatment)
             at = rows[along] if is_time else ticks.search_sorted(rows[along])
-            places, style = at + marks.dodge(index, len(treatments)), marks.series_style(index)
+            places = at + marks.dodge(index, len(treatments))
+            style = marks.treatment_style(treatment, treatments)
             marks.points(axes, rows, places, marks.VALUE, style, measure.scale, joined=is_time)
         if is_time:
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -40,5 +41,5 @@ def by_arm(report: Report, table: pl.DataFrame, measure: Measure, along: str, la
         marks.span(axes, measure)
     marks.label_x(figure, label + " (only the first models are shown)" * (shown != pairs))
     figure.supylabel(marks.level_label(measure, "\n"), size="medium", ma="center")
-    marks.legend(figure, marks.series(report.title("treatment", name) for name in treatments))
+    marks.treatment_legend(figure, report, treatments)
     return figure

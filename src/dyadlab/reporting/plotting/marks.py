@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from dyadlab.analysis.arms import SILENT
 from dyadlab.analysis.contrasts import PASSING
 from dyadlab.analysis.measures import Measure
 from dyadlab.analysis.tables import Report, interval
@@ -29,6 +30,11 @@ def series_style(index: int) -> dict[str, Any]:
     """Shape repeats what colour says, for print and for colour-blind readers."""
     colours = mpl.rcParams["axes.prop_cycle"].by_key().get("color", ["0.15"])
     return {"color": colours[index % len(colours)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def treatment_style(name: str, treatments: Sequence[str]) -> dict[str, Any]:
+    """The first style is silent play's, also in a figure that has none."""
+    return series_style([SILENT, *(other for other in treatments if other != SILENT)].index(name))
 
 
 def distinct(table: pl.DataFrame, *columns: str) -> list[Any]:
@@ -145,7 +151,8 @@ def forest(
     for index, treatment in enumerate(treatments):
         own = levels.filter(treatment=treatment, measure=measure.name, **where)
         places = [rows.index(name) + dodge(index, len(treatments)) for name in own[axis]]
-        points(axes, own, places, VALUE, series_style(index), measure.scale, across=True)
+        style = treatment_style(treatment, treatments)
+        points(axes, own, places, VALUE, style, measure.scale, across=True)
     label_rows(axes, [report.title(axis, name) for name in rows])
     span(axes, measure, across=True)
 
@@ -157,6 +164,11 @@ def zero_line(axes: Axes, across: bool = False) -> None:
 def legend(figure: Figure, entries: Legend, columns: int = 4) -> None:
     handles = [Line2D([], [], ls="", label=label, **style) for label, style in entries.items()]
     figure.legend(handles=handles, loc="outside upper right", ncols=min(len(handles), columns))
+
+
+def treatment_legend(figure: Figure, report: Report, treatments: Sequence[str]) -> None:
+    styles = {report.title("treatment", t): treatment_style(t, treatments) for t in treatments}
+    legend(figure, styles)
 
 
 def series(labels: Iterable[str]) -> dict[str, dict[str, Any]]:

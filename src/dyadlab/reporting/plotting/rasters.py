@@ -10,7 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from dyadlab.reporting.plotting.marks import legend
 
 _DYADS = 12
-_COLOURS = {"A": "#0b4f8a", "B": "#f2b134"}  # they differ in lightness too
+# They differ in lightness too.
+_COLOURS = {"Action A": "#0b4f8a", "Action B": "#f2b134", "Unusable answer": "#999999"}
+_UNUSABLE = 2
 _ROWS_PER_SEAT = 3  # and one between dyads
 
 
@@ -27,15 +29,19 @@ def raster(axes: Axes, turns: pl.DataFrame) -> None:
     strip, seat, round = (shown[c].cast(pl.Int64).to_numpy() for c in ("strip", "seat", "round"))
     height = 2 * _ROWS_PER_SEAT + 1
     image = np.full((height * (strip.max() + 1), round.max() - round.min() + 1), np.nan)
+    # An unusable answer is stored as B, but was no choice.
+    failed = shown["error"].is_not_null() if "error" in shown else False
     for line in range(_ROWS_PER_SEAT):
         rows = strip * height + seat * _ROWS_PER_SEAT + line
-        image[rows, round - round.min()] = (shown["action"] == "B").to_numpy()
+        image[rows, round - round.min()] = np.where(failed, _UNUSABLE, shown["action"] == "B")
     extent = (round.min() - 0.5, round.max() + 0.5, len(image), 0)
     colours = ListedColormap(list(_COLOURS.values()))
-    axes.imshow(image, colours, vmin=0, vmax=1, aspect="auto", interpolation="none", extent=extent)
+    axes.imshow(image, colours, vmin=0, vmax=2, aspect="auto", interpolation="none", extent=extent)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 def annotate(figure: Figure) -> None:
-    legend(figure, {f"Action {a}": {"color": c, "marker": "s"} for a, c in _COLOURS.items()})
+    drawn = (image.get_array() for axes in figure.axes for image in axes.images)
+    shown = list(_COLOURS.items())[: 2 + any(np.any(codes == _UNUSABLE) for codes in drawn)]
+    legend(figure, {label: {"color": colour, "marker": "s"} for label, colour in shown})
     figure.supxlabel("Round (a strip is a dyad, a row in it an agent)", size="medium")
