@@ -1,15 +1,17 @@
-# One of the paper's own models, at the paper's settings, with the controls that the paper left
-# out. reports/example/granite/ holds the result.
+# One of the paper's own models, at the settings of paper.yaml, with the controls that the paper
+# left out. reports/example/granite/ holds the result.
 study: granite
 models: [granite3.3-8b]
 games: [prisoners_dilemma, snowdrift, stag_hunt, harmony]
 contexts: [neutral]
 treatments: [silent, talk, filler]
 variants: [no-penalty, summary-table, last-round, neutral-labels, swapped-labels, option-order]
-# Messages cost twenty times as much as silent play, so only one game has them.
+# Messages cost twenty times as much as silent play, so only some cells have them.
 exclude:
+  - games: [snowdrift, harmony]
+    treatments: [talk]
   - games: [snowdrift, stag_hunt, harmony]
-    treatments: [talk, filler]
+    treatments: [filler]
   - games: [snowdrift, stag_hunt, harmony]
     variants: [no-penalty, summary-table, last-round, neutral-labels, swapped-labels, option-order]
   - variants: [summary-table, last-round, neutral-labels, swapped-labels, option-order]

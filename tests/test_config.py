@@ -298,7 +298,7 @@ def test_a_game_and_a_context_of_one_name_keep_their_own_titles():
 
 def test_the_granite_study_has_its_cells_and_leaves_the_shipped_entry_alone():
     study = Study.load([BUNDLED / "config/granite.yaml"])
-    assert Counter(name.treatment for name in study.grid) == {"silent": 10, "talk": 2, "filler": 2}
+    assert Counter(name.treatment for name in study.grid) == {"silent": 10, "talk": 3, "filler": 2}
     assert make_study().catalogue.models["granite3.3-8b"].declared == {
         "repo": "ibm-granite/granite-3.3-8b-instruct-GGUF",
         "file": "granite-3.3-8b-instruct-Q4_K_M.gguf",

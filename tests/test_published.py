@@ -54,9 +54,10 @@ def test_the_published_effects_follow_from_the_turns(name):
 
 
 def test_the_readme_quotes_the_tables():
-    effects = [row for row in overall("granite") if row["effect"] is not None]
-    assert len(effects) >= 2
-    for row in effects:
+    effects = Report(EXAMPLES / "granite")["effects"].drop_nulls("effect")
+    by_cell = effects.filter(pl.col("game") != "all", context="neutral").to_dicts()
+    assert len(by_cell) == 5
+    for row in by_cell + effects.filter(**OVERALL).to_dicts():
         cells = f"{row['silent']:.1%} | {row['treated']:.1%} | {with_interval(row)}"
         assert f"{cells} | {q_value(row['q'])} |" in text("README.md")
     for row in (row for row in overall("granite", "audit_levels") if row["treatment"] == "silent"):
@@ -75,6 +76,26 @@ def test_the_readmes_sentences_on_granite_hold():
     assert f"from talk's (q = {q_value(content['q'].item())})" in said
     penalty = report["audit"].filter(variant="no-penalty", treatment="talk", **OVERALL)
     assert f"without the penalty (q = {q_value(penalty['q'].item())})" in said
+
+
+def test_the_counts_in_both_readmes_are_those_of_granites_turns():
+    def turns(variant, game, treatment):
+        return pl.read_parquet(EXAMPLES / f"granite/cells/{variant}/*/{game}/*/{treatment}.parquet")
+
+    said, talk = text("README.md") + text(EXAMPLES / "README.md"), turns("baseline", "*", "talk")
+    switches = (pl.col("action") != pl.col("action").shift()).over("game", "dyad", "seat")
+    dyads = talk.sort("round").with_columns(switches=switches).group_by("game", "dyad")
+    dyads = dyads.agg(always=(pl.col("action") == "A").all(), switching=pl.mean("switches"))
+    assert f"{dyads['always'].sum()} of {len(dyads)} dyads chose A throughout" in said
+    assert f"{(dyads['switching'] > 0.5).sum()} went on switching" in said
+    first, second = (
+        (turns(variant, "prisoners_dilemma", "silent").filter(round=1)["action"] == "A").sum()
+        for variant in ("baseline", "option-order")
+    )
+    assert f"{first} of 12 agents open with A when it is listed first, and {second} when" in said
+    echoes, names = (talk["message"].str.contains(words).sum() for words in ("A or B", r"Agent \d"))
+    assert f"{len(talk)} messages in talk, {echoes} have" in said
+    assert f"{names} name an agent by number" in said
 
 
 def test_the_examples_readme_quotes_the_tables():

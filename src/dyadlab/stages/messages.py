@@ -32,12 +32,13 @@ MESSAGES = Stage(
     figures={
         "promises": FigureEntry(
             "What messages say, and what comes of them",
-            "Averaged over games and contexts, with 95% intervals. Under filler nobody reads what "
-            "was written. That is only a rough control: agents who read filler may write less "
-            "about the game, which leaves few promises to count.",
+            "With 95% intervals. Under filler nobody reads what was written. That is only a rough "
+            "control: agents who read filler may write less about the game, which leaves few "
+            "promises to count.",
         )
     },
-    signs="A promise or proposal is kept if its writer then takes the action that it names, and "
+    signs="Rates are averaged over the games and contexts that have every treatment with messages. "
+    "A promise or proposal is kept if its writer then takes the action that it names, and "
     "followed if the partner does. That needn't be because of the message: under filler, nobody "
     "reads it. The rules that code messages miss some promises and proposals.",
     findings=findings,
