@@ -7,6 +7,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dyadlab.analysis.turns import with_columns
 from dyadlab.reporting.plotting.marks import legend
 
 _DYADS = 12
@@ -30,10 +31,11 @@ def raster(axes: Axes, turns: pl.DataFrame) -> None:
     height = 2 * _ROWS_PER_SEAT + 1
     image = np.full((height * (strip.max() + 1), round.max() - round.min() + 1), np.nan)
     # An unusable answer is stored as B, but was no choice.
-    failed = shown["error"].is_not_null() if "error" in shown else False
+    failed = with_columns(shown, {"error": pl.String})["error"].is_not_null()
+    codes = np.where(failed, _UNUSABLE, shown["action"] == "B")
     for line in range(_ROWS_PER_SEAT):
         rows = strip * height + seat * _ROWS_PER_SEAT + line
-        image[rows, round - round.min()] = np.where(failed, _UNUSABLE, shown["action"] == "B")
+        image[rows, round - round.min()] = codes
     extent = (round.min() - 0.5, round.max() + 0.5, len(image), 0)
     colours = ListedColormap(list(_COLOURS.values()))
     axes.imshow(image, colours, vmin=0, vmax=2, aspect="auto", interpolation="none", extent=extent)
