@@ -29,7 +29,8 @@ DYNAMICS = Stage(
             f"two dyads. {_DESCRIPTIVE}",
         ),
     },
-    signs="These describe play, and make no test.",
+    signs="These describe play, and make no test. They are averaged over the cells that have "
+    "every treatment.",
     findings=findings,
     methods=methods,
 )
