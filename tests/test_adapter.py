@@ -32,6 +32,7 @@ onstart:
     names = "configfiles overrides is_main is_local cores deploys_conda scheduled_outputs".split()
     seen = {name: getattr(run, name) for name in names}
     seen |= {"targets": [*run.targets], "gpu": [run.asks_for_gpu(r) for r in ("work", "other")]}
+    seen |= {"cut_at": sorted(run.cut_at)}
     print("SEEN", json.dumps(seen, default=str))
 """
 
@@ -39,7 +40,8 @@ onstart:
 def test_the_adapter_reads_and_sets_what_it_says(folder):
     (folder / "Snakefile").write_text(SNAKEFILE)
     (folder / "c.yaml").write_text("m: 1")
-    options = ["--configfile", "c.yaml", "--set-resources", "work:gpu=1", "--config"]
+    options = ["--until", "work", "--omit-from", "other"]
+    options += ["--configfile", "c.yaml", "--set-resources", "work:gpu=1", "--config"]
     output = call("snakemake", "work", *options, "size=1", cwd=folder)  # without --cores
     assert json.loads(re.search("SEEN (.*)", output)[1]) == {
         "configfiles": ["c.yaml"],
@@ -51,6 +53,7 @@ def test_the_adapter_reads_and_sets_what_it_says(folder):
         "scheduled_outputs": ["out"],
         "targets": ["work"],
         "gpu": [True, False],
+        "cut_at": ["other", "work"],
     }
     assert (folder / "out").read_text() == "1\n"
     assert "Nothing to be done" in call("snakemake", "work", *options, "size=2", cwd=folder)

@@ -158,6 +158,9 @@ def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, th
     ("target", "arms", "joint"),
     [
         ("activations", {"ablate": 2, "play_clean": 1}, 1),
+        ("activations --omit-from ablate", {"play_clean": 1}, 0),
+        ("activations --until play_clean", {"play_clean": 1}, 0),
+        ("activations --until ablate", {"ablate": 2}, 0),
         ("results/s/activations/baseline/tiny/harmony/clean.parquet", {"play_clean": 1}, 0),
         ("results/s/activations/baseline/tiny/harmony/layer_2.parquet", {"ablate": 1}, 0),
     ],
@@ -166,7 +169,7 @@ def test_ablation_arms_play_together_unless_only_some_are_wanted(folder, tiny, t
     call("dyadlab", "init", folder, cwd=folder)
     shutil.copy(tiny["qwen"], folder / "tiny.gguf")
     configure(folder, TINY | {"activations": {"dyads": 2, "layers": [1, 2]}})
-    output = call("snakemake", target, "-n", "-p", cwd=folder)
+    output = call("snakemake", *target.split(), "-n", "-p", cwd=folder)
     assert {r: n for r, n in jobs_in(output).items() if r in ("ablate", "play_clean")} == arms
     assert output.count("--joint") == joint
 
@@ -193,14 +196,17 @@ def study(folder, tiny):
         (1, "all", 8),
         (0, "all", 0),
         (2, "all", 0),  # four jobs of play would leave a GPU idle
+        (1, "all --until simulate", 0),
+        (1, "all --until rescore", 2),
+        (1, "all --omit-from results/s/cells/baseline/tiny/harmony/neutral/silent.parquet", 7),
         (1, "./results/s/replay/baseline/tiny/harmony/social/message_replay.parquet", 0),
     ],
 )
 def test_on_a_gpu_one_job_takes_a_cell_through_every_context(install, study, cards, target, joint):
     install(*(f"GPU-{number}, 81559" for number in range(cards)))
-    output = call("snakemake", target, "-n", "-p", cwd=study)
+    output = call("snakemake", *target.split(), "-n", "-p", cwd=study)
     assert output.count("--joint") == joint
-    if joint:
+    if joint == 8:
         assert output.count("gpu_slots=1") == joint
 
 

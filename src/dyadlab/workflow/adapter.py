@@ -50,6 +50,12 @@ class SnakemakeRun:
         return {str(target) for target in self._workflow.dag_settings.targets}
 
     @property
+    def cut_at(self) -> set[str]:
+        """The rules and files that --until and --omit-from name."""
+        settings = self._workflow.dag_settings
+        return set(map(str, [*settings.until, *settings.omit_from]))
+
+    @property
     def cores(self) -> int:
         return int(self._workflow.cores)
 

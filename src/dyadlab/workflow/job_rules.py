@@ -18,6 +18,8 @@ from dyadlab.workflow.clock import fresh_clock
 from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
 from dyadlab.workflow.running import shares_gpus
 
+_ABLATION_RULES = {"play_clean", "ablate"}
+
 
 class JobRules:
     def __init__(self, study: Study, run: SnakemakeRun) -> None:
@@ -71,8 +73,12 @@ class JobRules:
         remaining = len(study.grid) / len(study.config.contexts)
         if self._shares_gpus(job) and remaining >= JOBS_PER_GPU * len(usable_gpus()):
             job = job.across_contexts()
-        if self._named and not self._named.issuperset(result.path for result in job.siblings):
+        files = {result.path for result in job.siblings}
+        if self._named and not self._named >= files:
             return []  # the rest may not be wanted
+        rules = _ABLATION_RULES if rule in _ABLATION_RULES else {rule}
+        if self._run.cut_at & {*rules, *map(str, files)}:
+            return []  # Snakemake would never start the jobs that wait for the first
         return [result for result in job.siblings if not self._stays_current(result)]
 
     def _follows(self, rule: str, wildcards: Any) -> bool:
