@@ -60,8 +60,9 @@ def test_the_estimate_leaves_out_the_dyads_that_are_stored():
     run()
     assert left(dyads=9).tokens == pytest.approx(three.tokens, abs=200)
     assert left(dyads=9).core_hours == pytest.approx(three.core_hours, rel=0.01)
-    assert left(dyads=6)[1:] == (1, 0, 0, 0, 0, 0)
-    assert left(dyads=3)[1:6] == (1, 1, 0, 0, 0)  # its file is cut from the store
+    assert left(dyads=6)[1:] == (1, 0, 0, 0, 0, 0, 0)
+    cut = left(dyads=3)  # from the store
+    assert (cut.to_run, cut.tokens, cut.gpu_hours, cut.core_hours) == (1, 0, 0, 0)
 
 
 def test_the_estimate_of_memory_grows_with_the_batch_and_covers_a_measured_job():
@@ -72,6 +73,15 @@ def test_the_estimate_of_memory_grows_with_the_batch_and_covers_a_measured_job()
     measured = 13.1  # 6 dyads on a CPU
     assert measured < gigabytes(6) < 2 * measured
     assert gigabytes(2) < gigabytes(6) < gigabytes(16) == gigabytes(100)
+
+
+def test_the_least_gpu_memory_is_near_that_of_a_measured_job():
+    def gigabytes(backend):
+        config = {"models": "qwen2.5-7b", "treatments": "talk", "rounds": 10, "dyads": 100}
+        return next(workload(make_study(**config, engine={"backend": backend}))).least_gpu_mb / 1000
+
+    assert gigabytes("torch") == pytest.approx(20, rel=0.1)  # with 24 GB free
+    assert gigabytes("llama.cpp") == pytest.approx(10, rel=0.1)  # replaying 20 dyads
 
 
 def test_a_job_says_how_many_dyads_ended_early(caplog):

@@ -26,13 +26,19 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
         print(f"Skipped: {stage.skip_reason(study)}")
     print("Not checked:", *(f"- {text}" for text in unchecked), "", sep="\n")
     print_table(
-        ["Stage", "Jobs", "To run", "Tokens", "H100 hours", "or core hours", "Peak GB"],
+        ["Stage", "Jobs", "To run", "Tokens", "H100 hours", "GPU GB", "Core hours", "Peak GB"],
         (
-            [*w[:4], f"{w.gpu_hours:,.2f}", f"{w.core_hours:,.1f}", ceil(w.memory_mb / 1000)]
+            [
+                *w[:4],
+                *(f"{w.gpu_hours:,.2f}", ceil(w.least_gpu_mb / 1000)),
+                *(f"{w.core_hours:,.1f}", ceil(w.memory_mb / 1000)),
+            ]
             for w in preflight.workload(study)
         ),
     )
     print("Estimates for local models, without the dyads that are in results/store.")
+    print("With a GPU: H100 hours, and the least of its memory that will do. More is faster.")
+    print("Without one: core hours, and the memory of the largest job.")
     print("", *preflight.disk(study), *preflight.devices(study), sep="\n")
 
 

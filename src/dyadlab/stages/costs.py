@@ -35,14 +35,24 @@ class Cost(NamedTuple):
         """In the largest batch that the job would take."""
         return 2 * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
 
+    def _cache_mb(self, chats: int) -> float:
+        return chats * self.chat_tokens * _CACHE_MB_PER_TOKEN * min(1, self._billions / 2)
+
     def memory_mb(self, engine: Library | None, gpu: bool, attempt: int = 1) -> int:
         if engine == "transformers":  # it holds the file and two copies while it dequantizes
             weights = 1000 * self._billions * (5 if gpu else 9)
         else:
             weights = sum(files.megabytes for files in self.models) * (1 if gpu else 2)
-        cached = 0 if gpu else self._chats(gpu) * self.chat_tokens
-        cache = cached * _CACHE_MB_PER_TOKEN * min(1, self._billions / 2)
+        cache = 0 if gpu else self._cache_mb(self._chats(gpu))
         return ceil((3000 + weights + cache) * 1.5 ** (attempt - 1))
+
+    def least_gpu_mb(self, sixteen_bits: bool) -> int:
+        """For one dyad at a time. It needs no weights, unlike `gpu_bytes`."""
+        if not self._billions:
+            return 0
+        stored = sum(files.megabytes for files in self.models)
+        weights = 2000 * self._billions if sixteen_bits else stored
+        return ceil(weights + _GPU_SCRATCH / 1e6 + self._cache_mb(2))
 
     def gpu_bytes(self, sixteen_bits: bool) -> float:
         """For the weights, which must be here, and the largest batch that it would take."""

@@ -86,6 +86,10 @@ class Job(NamedTuple):
         share = stored / (len(digests) * self.cost.dyads) if stored else 0
         return self.cost._replace(tokens=round(self.cost.tokens * (1 - share)))
 
+    def holds_sixteen_bits(self, runtime: Runtime) -> bool:
+        """Whether its weights are dequantized on a GPU."""
+        return self.engine != "llama.cpp" or runtime.dequantize
+
     @property
     def local_models(self) -> list[ModelFiles]:
         return [files for files in self.cost.models if not files.model.url]

@@ -91,6 +91,7 @@ class Workload(NamedTuple):
     to_run: int
     tokens: int
     gpu_hours: float
+    least_gpu_mb: int  # in which the largest job runs
     core_hours: float
     memory_mb: int  # of the largest job, without a GPU
 
@@ -98,15 +99,17 @@ class Workload(NamedTuple):
 def workload(study: Study) -> Iterator[Workload]:
     for stage in stages_of(study):
         if jobs := list(stage.jobs(study)):
-            due = [(j.engine, j.remaining_cost()) for j in jobs if not j.result.is_current()]
+            due = [(job, job.remaining_cost()) for job in jobs if not job.result.is_current()]
+            gpu_mb = (c.least_gpu_mb(job.holds_sixteen_bits(study.config.engine)) for job, c in due)
             yield Workload(
                 stage.name,
                 len(jobs),
                 len(due),
                 tokens=round(sum(cost.tokens for _, cost in due), -2),
-                gpu_hours=sum(cost.seconds(engine, gpu=True) for engine, cost in due) / 3600,
-                core_hours=sum(cost.seconds(engine, gpu=False) for engine, cost in due) / 3600,
-                memory_mb=max((cost.memory_mb(e, gpu=False) for e, cost in due), default=0),
+                gpu_hours=sum(cost.seconds(job.engine, gpu=True) for job, cost in due) / 3600,
+                least_gpu_mb=max(gpu_mb, default=0),
+                core_hours=sum(cost.seconds(job.engine, gpu=False) for job, cost in due) / 3600,
+                memory_mb=max((c.memory_mb(job.engine, gpu=False) for job, c in due), default=0),
             )
 
 

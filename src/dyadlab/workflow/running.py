@@ -23,8 +23,7 @@ def run_job(
     machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)
     if local and shares_gpus(job, runtime):
         place = GpuPlace(usable_gpus(), job.remaining_cost().seconds(job.engine, gpu=True))
-        sixteen_bits = job.engine != "llama.cpp" or runtime.dequantize
-        wait = cache(lambda: place.wait_for(job.cost.gpu_bytes(sixteen_bits)))
+        wait = cache(lambda: place.wait_for(job.cost.gpu_bytes(job.holds_sixteen_bits(runtime))))
         machine = machine._replace(wait_for_gpu=wait)
     job.run(runtime, machine)
 
