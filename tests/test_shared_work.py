@@ -127,6 +127,35 @@ def test_out_of_memory_halves_the_batch_and_loses_nothing(engine, folder, monkey
     assert caplog.text.count("Halving the batch") == 2
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("stage", ["allocate", "extend"])
+def test_so_it_does_when_cuda_itself_refuses(tiny, folder, monkeypatch, caplog, stage):
+    """The allocator gets no more than it holds just before the cache is made, or just after."""
+    engine = transformers_engine("tiny", tiny["qwen"], Settings(), Machine("gpu"))
+    original, total = getattr(engine.backend, stage), torch.cuda.mem_get_info()[1]
+
+    def limited(*arguments):
+        monkeypatch.setattr(engine.backend, stage, original)
+        torch.cuda.empty_cache()
+        spare = 300e6 if stage == "allocate" else 0
+        torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + spare) / total)
+        return original(*arguments)
+
+    def run(digest, batch_size):
+        result = ResultFile(Path(f"{digest}.parquet"), digest, 128)
+        cell = make_cell(dyads=128, rounds=3, message_tokens=4)
+        simulate(result, cell, StandInRunner(engine, batch_size))
+        return result.read()
+
+    monkeypatch.setattr(engine.backend, stage, limited)
+    try:
+        turns, about = run("limited", 128)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "Halving the batch" in caplog.text
+    assert turns.equals(run("free", about["blocks"][-1]["batch_size"])[0])
+
+
 def test_out_of_memory_with_one_dyad_is_named(engine, folder, monkeypatch):
     limit_memory(monkeypatch, engine, 0)
     with pytest.raises(DyadlabError, match="a smaller batch can't help: CUDA out of memory"):
