@@ -94,8 +94,9 @@ class SerialLlama(OneAtATime):
         """Tokens a second on one long prompt, as llama-bench measures it."""
         seconds = []
         for start in range(4):
+            tokens = [100 + (start + place) % 100 for place in range(self.pass_tokens)]
             began = time.perf_counter()
-            self._logits(list(range(100 + start, 100 + start + self.pass_tokens)))
+            self._logits(tokens)
             seconds.append(time.perf_counter() - began)
         return self.pass_tokens / float(np.median(seconds[1:]))
 

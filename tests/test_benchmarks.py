@@ -1,21 +1,47 @@
 """The benchmarks run, and write what the docs quote. Their model here has tiny random weights."""
 
 import json
+import shutil
 
 import pytest
+from tiny_models import random_weights, vocabulary, write_model
 
 from benchmarks import __main__ as benchmark
 from benchmarks import contenders
 
 
+@pytest.fixture
+def measure(folder, monkeypatch):
+    # Leaning toward letters: for a stray byte, llama-server reports no log-probabilities.
+    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
+    weights["token_embd.weight"][:, 0] = 100
+    weights["output.weight"][[tokens.index(letter) for letter in "ABxyz"], 0] = 4
+    path = write_model(folder / "tiny.gguf", weights=weights)
+    monkeypatch.setattr(benchmark, "weights_for", lambda *_: path)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)  # other tests may need the other cores
+    monkeypatch.setattr(contenders, "CPU", contenders.Sizes(2, 2, 1, 1, 2, 2, 1, 1, 2))
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["benchmarks", *arguments])
+        benchmark.main()
+        return json.loads((folder / "results/benchmark.json").read_text())
+
+    return run
+
+
 @pytest.mark.slow
-def test_a_contender_runs_in_its_own_process_and_reports_under_its_name(folder, tiny, monkeypatch):
-    monkeypatch.setattr(benchmark, "weights_for", lambda *_: tiny["qwen"])
-    monkeypatch.setattr(
-        contenders, "CPU", contenders.CPU._replace(cell=2, replay=1, mechanism_rounds=2)
-    )
-    monkeypatch.setattr("sys.argv", ["benchmarks", "--only", "torch"])
-    benchmark.main()
-    run = json.loads((folder / "results/benchmark.json").read_text())["talk"]["runs"]["torch"]
+def test_each_contender_runs_in_its_own_process_and_reports_under_its_name(measure):
+    figures = measure("--only", *(name for name in benchmark.EVERYWHERE if name != "server"))
+    assert list(figures["talk"]["runs"]) == ["dyadlab", "torch", "serial"]
+    assert list(figures["ablation"]["runs"]) == ["torch", "serial"]
+    assert figures["scaling_10x"]["runs"]["dyadlab"]["dyads"] == 10
+    run = figures["talk"]["runs"]["torch"]
     assert run["seconds_per_dyad"] == pytest.approx(run["seconds"] / 2, abs=0.01)
     assert run["load_seconds"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")
+def test_so_does_the_server(measure):
+    run = measure("--only", "server", "--server", "llama-server")["talk"]["runs"]["server"]
+    assert 12 <= run["tokens"]["generated"] / (2 * 2 * 10) <= 37  # for each dyad, seat and round
