@@ -197,8 +197,7 @@ def study(folder, tiny):
         (0, "all", 0),
         (2, "all", 0),  # four jobs of play would leave a GPU idle
         (1, "all --until simulate", 0),
-        (1, "all --until rescore", 2),
-        (1, "all --omit-from results/s/cells/baseline/tiny/harmony/neutral/silent.parquet", 7),
+        (1, "all --omit-from report", 8),
         (1, "./results/s/replay/baseline/tiny/harmony/social/message_replay.parquet", 0),
     ],
 )
@@ -206,8 +205,26 @@ def test_on_a_gpu_one_job_takes_a_cell_through_every_context(install, study, car
     install(*(f"GPU-{number}, 81559" for number in range(cards)))
     output = call("snakemake", *target.split(), "-n", "-p", cwd=study)
     assert output.count("--joint") == joint
-    if joint == 8:
+    if joint:
         assert output.count("gpu_slots=1") == joint
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cut", "plays", "replays"),
+    [
+        ("--omit-from results/s/cells/baseline/tiny/harmony/neutral/talk.parquet", 11, 10),
+        ("--until results/s/replay/baseline/tiny/harmony/neutral/message_replay.parquet", 1, 1),
+    ],
+)
+def test_a_run_cut_at_one_file_does_all_that_is_left_and_no_more(
+    install, study, cut, plays, replays
+):
+    install("GPU-0, 81559")
+    output = call("snakemake", *cut.split(), cwd=study)
+    assert len(list(study.glob("results/s/cells/**/*.parquet"))) == plays
+    assert len(list(study.glob("results/s/replay/**/*.parquet"))) == replays
+    assert "index.html" not in output
 
 
 @pytest.mark.slow

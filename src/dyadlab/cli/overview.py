@@ -37,7 +37,7 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
         ),
     )
     print("Estimates for local models, without the dyads that are in results/store.")
-    print("With a GPU: H100 hours, and the least of its memory that will do. More is faster.")
+    print("With a GPU: H100 hours, and the memory for one dyad at a time. More is faster.")
     print("Without one: core hours, and the memory of the largest job.")
     print("", *preflight.disk(study), *preflight.devices(study), sep="\n")
 

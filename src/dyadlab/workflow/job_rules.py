@@ -18,8 +18,6 @@ from dyadlab.workflow.clock import fresh_clock
 from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
 from dyadlab.workflow.running import shares_gpus
 
-_ABLATION_RULES = {"play_clean", "ablate"}
-
 
 class JobRules:
     def __init__(self, study: Study, run: SnakemakeRun) -> None:
@@ -58,27 +56,31 @@ class JobRules:
     def _is_local(self) -> bool:
         return self._run.is_main and self._run.is_local
 
+    def _results_among(self, names: set[str]) -> set[Path]:
+        paths = (Path(os.path.relpath(name)) for name in names)
+        return {path for path in paths if path.is_relative_to(self._study.results)}
+
     @cached_property
     def _named(self) -> set[Path]:
         """The results that the user asked for by their files."""
-        paths = (Path(os.path.relpath(target)) for target in self._run.targets)
-        return {path for path in paths if path.is_relative_to(self._study.results)}
+        return self._results_among(self._run.targets)
+
+    @cached_property
+    def _may_part_groups(self) -> bool:
+        """--until and --omit-from prune jobs after the plan is made, too late to regroup them."""
+        return bool(self._run.cut_at & JOBS.keys() or self._results_among(self._run.cut_at))
 
     def _made_together(self, rule: str, *names: str) -> list[ResultFile]:
         """The siblings that are due, if the job of the first is to do the work of all."""
-        if not self._is_local:
+        if not self._is_local or self._may_part_groups:
             return []
         job, study = self._job(rule, *names), self._study
         # Contexts are joined only if enough jobs remain to keep every GPU busy.
         remaining = len(study.grid) / len(study.config.contexts)
         if self._shares_gpus(job) and remaining >= JOBS_PER_GPU * len(usable_gpus()):
             job = job.across_contexts()
-        files = {result.path for result in job.siblings}
-        if self._named and not self._named >= files:
+        if self._named and not self._named >= {result.path for result in job.siblings}:
             return []  # the rest may not be wanted
-        rules = _ABLATION_RULES if rule in _ABLATION_RULES else {rule}
-        if self._run.cut_at & {*rules, *map(str, files)}:
-            return []  # Snakemake would never start the jobs that wait for the first
         return [result for result in job.siblings if not self._stays_current(result)]
 
     def _follows(self, rule: str, wildcards: Any) -> bool:

@@ -81,9 +81,10 @@ class StudyWorkflow:
     @exit_on_error()
     def after_jobs(self, succeeded: bool) -> None:
         targets = self._run.targets
+        made_page = (not targets or targets & {"all", "report"}) and not self._run.cut_at
         if notice := note_outdated(self._study):
             print(notice)
-        elif succeeded and (not targets or targets & {"all", "report"}):
+        elif succeeded and made_page:
             print(f"Open {self.report}/index.html. Its figures and tables are beside it.")
         elif succeeded and targets == {"models"}:
             print(f"The weights are in {self.models}.")
