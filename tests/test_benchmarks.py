@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from tiny_models import random_weights, vocabulary, write_model
+from tiny_models import write_leaning_model
 
 from benchmarks import __main__ as benchmark
 from benchmarks import contenders
@@ -13,10 +13,7 @@ from benchmarks import contenders
 @pytest.fixture
 def measure(folder, monkeypatch):
     # Leaning toward letters: for a stray byte, llama-server reports no log-probabilities.
-    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
-    weights["token_embd.weight"][:, 0] = 100
-    weights["output.weight"][[tokens.index(letter) for letter in "ABxyz"], 0] = 4
-    path = write_model(folder / "tiny.gguf", weights=weights)
+    path = write_leaning_model(folder / "tiny.gguf", "ABxyz", lead=4, lean=100)
     monkeypatch.setattr(benchmark, "weights_for", lambda *_: path)
     monkeypatch.setattr("os.cpu_count", lambda: 1)  # other tests may need the other cores
     monkeypatch.setattr(contenders, "CPU", contenders.Sizes(2, 2, 1, 1, 2, 2, 1, 1, 2))

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from helpers import make_study
 from test_local_engine import ask, engine_for
-from tiny_models import random_weights, vocabulary, write_model
+from tiny_models import write_leaning_model
 
 from benchmarks.server import serving
 from dyadlab.analysis.tables import Report
@@ -164,11 +164,8 @@ def test_the_censoring_rule(top, p_a, censored):
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")
 def test_a_real_llama_server_agrees_with_the_local_engine(folder):
-    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
     # Random weights, leaning toward letters so that the labels are in the top 20.
-    weights["token_embd.weight"][:, 0] = 3
-    weights["output.weight"][[tokens.index(letter) for letter in "ABxyz"], 0] = 4
-    path = write_model(folder / "tiny.gguf", weights=weights)
+    path = write_leaning_model(folder / "tiny.gguf", "ABxyz", lead=4)
     with serving(
         "llama-server", path, ["--parallel", 4, "--ctx-size", 8192, "--threads", 1]
     ) as url:
@@ -194,10 +191,7 @@ def test_a_real_llama_server_agrees_with_the_local_engine(folder):
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")
 def test_a_stray_byte_from_a_real_llama_server_is_just_text(folder):
-    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
-    weights["token_embd.weight"][:, 0] = 3
-    weights["output.weight"][[tokens.index("x"), tokens.index("\xa9")], 0] = 9  # the byte, alone
-    path = write_model(folder / "tiny.gguf", weights=weights)
+    path = write_leaning_model(folder / "tiny.gguf", ["x", "\xa9"], lead=9)  # the byte, alone
     with serving("llama-server", path, ["--ctx-size", 2048, "--threads", 1]) as url:
         model = Model(url=url, served_as="tiny", server="llama-server")
         requests = [ask("Choose", n)._replace(max_tokens=12) for n in range(4)]

@@ -62,7 +62,7 @@ def test_the_estimate_leaves_out_the_dyads_that_are_stored():
     assert left(dyads=9).core_hours == pytest.approx(three.core_hours, rel=0.01)
     assert left(dyads=6)[1:] == (1, 0, 0, 0, 0, 0, 0)
     cut = left(dyads=3)  # from the store
-    assert (cut.to_run, cut.tokens, cut.gpu_hours, cut.core_hours) == (1, 0, 0, 0)
+    assert (cut.jobs, cut.to_run, cut.tokens, cut.gpu_hours, cut.core_hours) == (1, 1, 0, 0, 0)
 
 
 def test_the_estimate_of_memory_grows_with_the_batch_and_covers_a_measured_job():

@@ -152,3 +152,11 @@ def write_model(
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def write_leaning_model(path, favoured, lead, lean=3):
+    """A Qwen that favours some tokens: every embedding leans one way, and so do their outputs."""
+    weights, tokens = random_weights("qwen"), vocabulary("qwen")[0]
+    weights["token_embd.weight"][:, 0] = lean
+    weights["output.weight"][[tokens.index(token) for token in favoured], 0] = lead
+    return write_model(path, weights=weights)

@@ -30,8 +30,10 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
         (
             [
                 *w[:4],
-                *(f"{w.gpu_hours:,.2f}", ceil(w.least_gpu_mb / 1000)),
-                *(f"{w.core_hours:,.1f}", ceil(w.memory_mb / 1000)),
+                f"{w.gpu_hours:,.2f}",
+                ceil(w.least_gpu_mb / 1000),
+                f"{w.core_hours:,.1f}",
+                ceil(w.memory_mb / 1000),
             ]
             for w in preflight.workload(study)
         ),

@@ -79,7 +79,7 @@ class JobRules:
         remaining = len(study.grid) / len(study.config.contexts)
         if self._shares_gpus(job) and remaining >= JOBS_PER_GPU * len(usable_gpus()):
             job = job.across_contexts()
-        if self._named and not self._named >= {result.path for result in job.siblings}:
+        if self._named and not self._named.issuperset(result.path for result in job.siblings):
             return []  # the rest may not be wanted
         return [result for result in job.siblings if not self._stays_current(result)]
 
