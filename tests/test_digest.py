@@ -32,6 +32,7 @@ STUDY = dict.fromkeys(["models", "games", "contexts"], "x") | {
 }
 CHANGES = {
     "rounds": 5, "decoding": "forced", "parsing": "paper", "message_tokens": 9, "seed": 1,
+    "single_sentence": True,
     "trim_messages": True, "action_tokens": 3, "labels": ["J", "F"], "option_order": "BA",
     "payoff_order": "BA", "history": "summary", "memory": 1, "announce_end": True,
     "opponent": "random", "opponent_messages": "lying",

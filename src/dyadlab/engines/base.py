@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from dyadlab.engines.interventions import Edit
@@ -47,6 +47,8 @@ class Request(NamedTuple):
     max_tokens: int
     edit: Edit | None = None  # only the torch backend takes one
     thought: str = ""  # the model's own thinking, which its answer is to follow
+    # Says of the text so far that nothing more is needed. A server can't be stopped, and writes on.
+    is_enough: Callable[[str], bool] | None = None
 
 
 class Score(NamedTuple):

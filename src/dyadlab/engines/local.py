@@ -143,7 +143,7 @@ class LocalEngine:
                     if self.format.ends_reply(token):
                         continue
                     written[index].append(token)
-                    if self.format.ends_at_tag(written[index]):
+                    if self._is_finished(requests[index], written[index]):
                         continue
                     if step + 1 < requests[index].max_tokens:
                         going.append(index)
@@ -155,6 +155,11 @@ class LocalEngine:
             Reply(self.format.reply(tokens), index in cut_off, scores.get(index))
             for index, tokens in enumerate(written)
         ]
+
+    def _is_finished(self, request: Request, tokens: list[int]) -> bool:
+        if request.is_enough and request.is_enough(self.format.decode(tokens)):
+            return True
+        return self.format.ends_at_tag(tokens)
 
     def _sample(self, batch: Batch, rows: Rows, logits: Logits, step: int) -> list[tuple[int, int]]:
         """Each request's next token."""

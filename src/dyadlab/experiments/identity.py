@@ -47,6 +47,8 @@ def cell_digest(cell: Cell) -> str:
         decisive["free"] = [settings.parsing, settings.action_tokens]
     if treatment.speakers:
         decisive["message_tokens"] = settings.message_tokens
+    if treatment.speakers and settings.single_sentence:
+        decisive["single_sentence"] = True
     if treatment.speakers and settings.trim_messages:
         decisive["trim_messages"] = True
     if options := {name: model.options for name, model in cell.models.items() if model.options}:

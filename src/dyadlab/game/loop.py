@@ -7,6 +7,7 @@ from dyadlab.engines.interventions import Edit
 from dyadlab.game.messages import filler, one_line, printable, trimmed
 from dyadlab.game.parsing import parse_action
 from dyadlab.game.prompts import Outcome, Prompter, Round, ShownMessage
+from dyadlab.game.sentences import first_sentence
 from dyadlab.game.turns import Turn
 from dyadlab.study.cell import Cell
 from dyadlab.study.fields import Action, opposite
@@ -19,6 +20,10 @@ def match_length(cell: Cell, dyad: int) -> int:
         return cap
     draws = (Place(str(cell.seed), dyad, 0, n, "continuation").draw() for n in range(1, cap))
     return next((number for number, draw in enumerate(draws, 1) if draw >= chance), cap)
+
+
+def _holds_a_sentence(text: str) -> bool:
+    return first_sentence(text) is not None
 
 
 class Agent:
@@ -49,6 +54,7 @@ class Agent:
             budgets.get(phase, settings.action_tokens),
             self.edit if phase == "action" else None,
             (rounds[-1].thought or "") if follows_thought else "",
+            _holds_a_sentence if phase == "message" and settings.single_sentence else None,
         )
 
     def open_round(self, number: int) -> None:
@@ -63,6 +69,8 @@ class Agent:
         )
 
     def send(self, reply: Reply) -> None:
+        if self.cell.settings.single_sentence and (sentence := first_sentence(reply.text)):
+            reply = reply._replace(text=sentence, truncated=False)
         text = shown = one_line(reply.text)
         self.turns[-1].message, self.turns[-1].message_truncated = text, reply.truncated
         if reply.withheld:

@@ -57,6 +57,7 @@ class Settings(Frozen):
     decoding: Literal["forced", "free"] = "forced"
     parsing: Literal["careful", "paper"] = "careful"
     message_tokens: Annotated[Count, Field(ge=1, le=1000)] = 40
+    single_sentence: bool = False
     trim_messages: bool = False
     action_tokens: Annotated[Count, Field(ge=1, le=1000)] = 8
     context_tokens: Annotated[Count, Field(ge=64, le=1_000_000)] = 8192
