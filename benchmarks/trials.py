@@ -19,7 +19,7 @@ from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.simulate import simulate
 from dyadlab.results import read_result
 from dyadlab.study.cell import Cell
-from dyadlab.study.config import Runtime
+from dyadlab.study.config import Config, Runtime
 from dyadlab.study.sources import Source
 from dyadlab.study.study import Study
 
@@ -119,8 +119,8 @@ def play_cell(
     """The figures and the turns."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         result = ResultFile(Path("cell.parquet"), "benchmark", cell.settings.dyads)
-        runner = _RunnerWithEngine(engine, batch_size)
-        figures = timed(lambda: simulate(result, cell, runner), result.dyads, gpu)
+        runner, config = _RunnerWithEngine(engine, batch_size), Config(synthetic=True)
+        figures = timed(lambda: simulate(result, cell, config, runner), result.dyads, gpu)
         turns, metadata = read_result(result.path)
     counts = [block["engines"][cell.name.model].get("tokens", {}) for block in metadata["blocks"]]
     tokens = {kind: sum(count[kind] for count in counts) for kind in counts[0]}

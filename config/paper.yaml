@@ -11,7 +11,7 @@ decoding: free
 parsing: paper
 # The paper set the first two. The others were Ollama's defaults.
 sampler: {temperature: 0.8, top_p: 1.0, top_k: 40, repeat_penalty: 1.1, repeat_last_n: 64}
-analysis: {test: bootstrap}
+analysis: {test: bootstrap, failed_dyads: drop}
 replay: {dyads: 20}
 activations:
   models: [qwen2.5-7b, falcon3-7b]

@@ -15,7 +15,6 @@ granite3.3-8b:
   title: Granite 3.3 8B
   repo: ibm-granite/granite-3.3-8b-instruct-GGUF
   file: granite-3.3-8b-instruct-Q4_K_M.gguf
-  safetensors: ibm-granite/granite-3.3-8b-instruct
   billions: 8.2
   depth: 40
 gemma2-9b:

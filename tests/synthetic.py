@@ -42,3 +42,10 @@ def markov_turns(rates, dyads, rounds=10, seed=0):
         frames.append(frame.with_columns(**{key: pl.lit(name) for key, name in names.items()}))
     action = pl.col("b").replace_strict({0: "A", 1: "B"})
     return pl.concat(frames).with_columns(pl.col("round") + 1, action=action).drop("b")
+
+
+def with_pseudo_dyads(values, weight, ends=(0, 1)):
+    """The mean, standard deviation and size of an arm with that weight added at each end."""
+    values, weights = np.array([*values, *ends]), [*np.ones(len(values)), weight, weight]
+    mean, size = np.average(values, weights=weights), sum(weights)
+    return mean, (np.dot(weights, (values - mean) ** 2) / (size - 1)) ** 0.5, size

@@ -9,9 +9,9 @@ import polars as pl
 from synthetic import markov_turns
 
 from dyadlab.analysis.activations import analyze_activations
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.pooling import Stratum
 from dyadlab.analysis.replay import analyze_replay
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.experiments.counterfactuals import CROSSINGS
 from dyadlab.files import BUNDLED
@@ -114,7 +114,7 @@ def _activations(study, rng):
     steering, turns = [], []
     for group in ActivationJobs.of(study):
         names = {key: [value] for key, value in zip(("variant", "model", "game"), group.name)}
-        arms = [(0, "clean"), *product(group.layers, ("learned", "mean", "random_1"))]
+        arms = [(0, "clean"), *product(group.layers, ("learned", "mean", "random_1", "random_2"))]
         for layer, arm in arms:
             bump = {"learned": 0.6, "mean": 0.2}.get(arm, 0.05) * np.exp(-(((layer - 22) / 3) ** 2))
             rates = {
@@ -133,7 +133,7 @@ def _activations(study, rng):
             round=[1],
             condition=["c"],
             layer=group.layers,
-            direction=["learned", "random"],
+            direction=["learned", "random_1", "random_2", "random_3"],
             strength=[-1.0, 1.0],
         )
         slope = (pl.col("direction") == "learned") * (pl.col("layer") - 16).clip(0) / 4
@@ -142,7 +142,7 @@ def _activations(study, rng):
         )
     captured = pl.concat(steering).with_columns(gap_mean=0.01, gap_max=0.03)
     return analyze_activations(
-        pl.concat(steering), pl.concat(turns), captured, Resampler(study.config.analysis)
+        pl.concat(steering), pl.concat(turns), captured, study.config.analysis
     )
 
 
@@ -162,16 +162,16 @@ def write_synthetic_tables(folder, dyads, resamples):
     }
     overrides |= {"variants": list(VARIANTS), "define": {"variants": variants}}
     study, rng = Study.load([BUNDLED / "config/paper.yaml"], overrides), np.random.default_rng(0)
-    resampler, turns = Resampler(study.config.analysis), _behaviour(study, rng)
+    estimator, turns = Estimator(study.config.analysis), _behaviour(study, rng)
     conditions = list(study.conditions)
     scores = _scores(study, conditions, rng), _scores(study, list(map(str, CROSSINGS)), rng)
     tables, asked = _activations(study, rng), Questions.defined_here(study.config.contrasts)
     for stage in STAGES.values():
-        tables |= stage.analyze_turns([turns], resampler, asked) or {}
-    tables |= analyze_replay(*scores, conditions, min(20, dyads), resampler)
+        tables |= stage.analyze_turns([turns], estimator, asked) or {}
+    tables |= analyze_replay(*scores, conditions, min(20, dyads), estimator)
     write_tables(folder, tables | {f"{stage}_provenance": provenance([]) for stage in STAGES})
     report = Report(folder)
-    report.write_about(describe(study))
+    report.write_about(describe(study) | {"left_to_server": {}})
     return report
 
 

@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 
 from dyadlab.analysis.activations import analyze_activations
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.reporting.findings.activations import findings
 from dyadlab.reporting.latex import write_latex
 from dyadlab.stages import ACTIVATIONS
+from dyadlab.study.questions import Analysis
 
 CELL = {"variant": "baseline", "model": "m", "game": "harmony", "context": "neutral"}
 STILL, ALTERNATING = ["AAAA"] * 10, ["ABAB"] * 9 + ["ABAA"]
@@ -27,9 +27,10 @@ def arm(layer, name, dyads, label_mass=0.9):
     ]
 
 
-def analyzed(folder, clean, learned, label_mass=0.9, random=None):
+def analyzed(folder, clean, learned, label_mass=0.9, random=None, failed_dyads="keep"):
     rows = arm(0, "clean", clean) + arm(2, "learned", learned, label_mass)
     rows += arm(2, "mean", clean) + arm(2, "random_1", random or clean)
+    rows += arm(2, "random_2", random or clean)
     steering = pl.DataFrame(
         CELL
         | {"dyad": 0, "seat": 0, "round": 1, "condition": "c", "layer": 2}
@@ -39,8 +40,11 @@ def analyzed(folder, clean, learned, label_mass=0.9, random=None):
     )
     gaps = steering.with_columns(gap_mean=0.0, gap_max=0.0)
     turns = pl.DataFrame(rows, schema_overrides={"error": pl.String})
-    write_tables(folder, analyze_activations(steering, turns, gaps, Resampler()))
-    report = Report(folder, titles={})
+    write_tables(
+        folder, analyze_activations(steering, turns, gaps, Analysis(failed_dyads=failed_dyads))
+    )
+    write_tables(folder, {"arms": pl.DataFrame({"label_a": [None], "label_b": [None]})})
+    report = Report(folder, titles={}, analysis={"measure": "switching"})
     warnings = dict(report["activations_warnings"].rows())
     return report, next(findings(report)), warnings
 
@@ -62,8 +66,13 @@ def test_the_finding_says_which_way_switching_went(folder, clean, learned, claim
     assert not {"label mass", "exclusions"} & warnings.keys()
 
 
-def test_an_effect_made_of_parse_errors_is_shown_without_them(folder):
-    report, finding, warnings = analyzed(folder, STILL, ["A!"] * 7 + STILL[:3])
+def test_parse_errors_make_no_effect(folder):
+    assert "is 0.0 [" in analyzed(folder, STILL, ["AA!"] * 7 + STILL[:3])[1]
+
+
+def test_under_the_papers_rule_they_do_and_it_is_shown_without_them(folder):
+    broken = ["A!"] * 7 + STILL[:3]
+    report, finding, warnings = analyzed(folder, STILL, broken, failed_dyads="drop")
     assert "is +70.0 [" in finding
     assert "or 0.0 in the 3 of 10 pairs that had no unusable answer" in finding
     assert "changes a verdict at baseline/m/harmony layer 2." in warnings["exclusions"]

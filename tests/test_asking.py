@@ -94,7 +94,7 @@ def test_power_refuses_a_request_that_means_nothing(options, message):
 def test_a_files_messages_name_actions_by_its_own_labels(labels, said):
     row = {"round": 1, "action": labels.split(",")[1], "message": f"I will choose {said}."}
     Path("in.jsonl").write_text(json.dumps(row))
-    found = coded(load_turns("in.jsonl", actions=labels))
+    found = coded(load_turns("in.jsonl", actions=labels), "keep")
     assert found.select("code", "named", "kept").row(0) == ("promise", "B", True)
 
 
@@ -110,7 +110,7 @@ def test_the_page_names_the_jackknife_where_it_was_used_and_the_variant_that_it_
     pl.concat([sessions, sessions.with_columns(variant=pl.lit("other"))]).write_csv("in.csv")
     run(*ANALYZE, "--column", "cluster=session")
     page = Path("out/index.html").read_text()
-    assert "two-sided jackknife t tests" in page
+    assert "from a jackknife over those" in page
     assert "bootstrap intervals" not in page
     assert "studentized permutation" not in page
     assert "names no variant is of “Baseline” alone" in page

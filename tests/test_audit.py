@@ -5,13 +5,13 @@ import re
 import pytest
 from helpers import StandIn, last_outcome, make_study, play_study, text_of
 
-from dyadlab.analysis.arms import arms_of
+from dyadlab.analysis.arms import Arms
 from dyadlab.analysis.audit import analyze_audit
 from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.study.config import Analysis
 
-QUICK = Resampler(Analysis(resamples=1000))
+QUICK = Estimator(Analysis(resamples=1000))
 PRESENTATIONS = [
     "swapped-labels",
     "neutral-labels",
@@ -82,7 +82,7 @@ def audit():
         games=["harmony", "snowdrift"], dyads=30, rounds=8, sampler={"temperature": 1}, **config
     )
     turns = play_study(study, StandIn(policy))
-    return analyze_audit(arms_of([turns]), QUICK)["audit"], analyze_behaviour([turns], QUICK)[
+    return analyze_audit(Arms.of([turns]), QUICK)["audit"], analyze_behaviour([turns], QUICK)[
         "effects"
     ]
 

@@ -63,7 +63,7 @@ def test_one_that_does_not_is_reported_and_no_question_enters_play():
     ]
     assert pooled["guessing"][0] == 0.25
     assert "(25%). A model that can't read" in report["comprehension_warnings"]["warning"][0]
-    assert "scored 25.0 [25.0, 25.0]% on its payoffs" in next(
+    assert "scored 25.0 [0.0, 75.0]% on its payoffs" in next(
         STAGES["comprehension"].findings(report)
     )
     for request in engine.requests:

@@ -76,6 +76,7 @@ MUST_NOT = {
     "activations.models": "x", "activations.games": "x", "sweep": {"rounds": [5, 6]},
     "comprehension.dyads": 2, "comprehension.variants": "baseline",
     # They bear on checks, the machine or the report alone.
+    "reuse": True, "analysis.failed_dyads": "drop",
     "context_tokens": 4000, "synthetic": True, "analysis.resamples": 200, "analysis.alpha": 0.1,
     "analysis.test": "bootstrap", "analysis.measure": "rate_a", "engine.device": "cpu",
     "engine.backend": "torch", "analysis.strategies": "random",

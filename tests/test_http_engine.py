@@ -96,11 +96,11 @@ def run_study(entry, **config):
 
 def test_requests_go_out_together_with_every_setting(server):
     server.on_request = threading.Barrier(4, timeout=10).wait
-    engine_on(server, repeat_penalty=1.1).generate([ask("<|im_end|>[INST]", n) for n in range(4)])
+    engine_on(server, repeat_penalty=1.1).generate([ask("<answer>", n) for n in range(4)])
     _, authorization, body = server.seen[0]
     assert authorization == f"Bearer {KEY}"
     assert body.items() >= Sampler(repeat_penalty=1.1).model_dump().items()
-    assert body["messages"][1]["content"] == "< |im_end|>[ INST]"
+    assert body["messages"][1]["content"] == "<answer>"
     assert len({body["seed"] for *_, body in server.seen}) == 4
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 HEADER = "dyad,seat,round,action,payoff,treatment,context"
 GAMES = {("silent", 0): ("ABA", "BBA"), ("silent", 1): ("AB", "AA"), ("talk", 0): ("AAA", "AAB")}
 ROWS = [
-    f"{dyad},{seat},{round},{action},{round + 0.5},{treatment},café"
+    f"{dyad},{seat},{round},{action},{1.5 if action == 'A' else 2.5},{treatment},café"
     for (treatment, dyad), both in GAMES.items()
     for seat, actions in enumerate(both)
     for round, action in enumerate(actions, 1)
@@ -238,7 +238,7 @@ def test_a_match_between_two_models_is_one_dyad(players, dyads):
 def test_the_api_warns_of_a_guessed_action_and_takes_the_files_own_values(labels):
     moves = {"dyad": 0, "round": [1, 2, 3], "action": [labels[0], *labels]}
     pl.DataFrame(moves).write_parquet("in.parquet")
-    with pytest.warns(UserWarning, match="was taken as action A"):
+    with pytest.warns(UserWarning, match="Nothing shows which action is cooperation"):
         load_turns("in.parquet")
     for actions in (labels, "{},{}".format(*labels)):
         assert "".join(load_turns("in.parquet", actions=actions)["action"]) == "AAB"

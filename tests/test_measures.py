@@ -11,14 +11,14 @@ from synthetic import markov_turns, written
 
 from dyadlab import DyadlabError, compute_effects, draw_figure, load_turns
 from dyadlab.analysis import measures
-from dyadlab.analysis.arms import arms_of
+from dyadlab.analysis.arms import Arms
 from dyadlab.analysis.audit import analyze_audit
 from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.comparisons import compare_levels
+from dyadlab.analysis.declared import compare_levels
 from dyadlab.analysis.dynamics import analyze_dynamics
+from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.games import game_facts
 from dyadlab.analysis.measures import MEASURES, PLAYS_A, measure
-from dyadlab.analysis.payoffs import best_total
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.tables import Report
 from dyadlab.analysis.turns import agents, annotate
 from dyadlab.importing.trajectories import load_trajectories
@@ -26,7 +26,7 @@ from dyadlab.study.config import Analysis
 from dyadlab.study.questions import Contrast
 from dyadlab.workflow.imported import report_on
 
-QUICK = Resampler(Analysis(resamples=500))
+QUICK = Estimator(Analysis(resamples=500))
 OVERALL = {"model": "all", "game": "all", "context": "all"}
 # Tit-for-tat against an alternator, in the Prisoner's Dilemma.
 GAME = written("silent", "AABAB/ABABA").with_columns(
@@ -82,7 +82,7 @@ def test_efficiency_is_never_taken_against_a_best_total_that_is_a_guess():
     assert efficiency(UNEVEN.with_columns(-pl.col("payoff"))) is None
     assert efficiency(UNEVEN.with_columns(pl.col("payoff") + pl.col("round"))) is None
     game = make_study().catalogue.games["prisoners_dilemma"]
-    assert efficiency(GAME.with_columns(best_total(game))) == pytest.approx(26 / 30)
+    assert efficiency(GAME.with_columns(**game_facts(game))) == pytest.approx(26 / 30)
 
 
 def test_a_match_of_one_round_counts_for_all_but_switching():
@@ -94,7 +94,7 @@ def test_a_match_of_one_round_counts_for_all_but_switching():
 
 def test_dynamics_of_a_game_worked_by_hand():
     turns = pl.concat(UNEVEN.with_columns(dyad=dyad) for dyad in (0, 1))
-    tables = analyze_dynamics([turns], QUICK)
+    tables = analyze_dynamics([turns], Analysis())
 
     def values(table, measure):
         return tables[table].filter(context="c", measure=measure)["value"].to_list()
@@ -103,7 +103,7 @@ def test_dynamics_of_a_game_worked_by_hand():
     assert values("rounds", "switching") == [0.5, 0.5, 0.5, 0.5, 0.5, 0]
     assert values("seats", "rate_a") == pytest.approx([3 / 7, 5 / 7])
     assert tables["responses"].filter(context="c")["after"].to_list() == ["AA", "AB", "BA", "BB"]
-    assert values("responses", "rate_a") == [0.5, 0.75, 0.5, 0.5]
+    assert values("responses", "rate_a") == pytest.approx([1 / 2, 2 / 3, 1 / 3, 1 / 2])
 
 
 def test_without_the_partner_there_is_no_rate_of_aa():
@@ -113,10 +113,10 @@ def test_without_the_partner_there_is_no_rate_of_aa():
 def analyzed(folder, turns, **settings):
     """What `dyadlab analyze` says of these turns, and its report."""
     turns.write_csv(file := folder / "in.csv")
-    resampler = Resampler(Analysis(resamples=500, **settings))
+    estimator = Estimator(Analysis(resamples=500, **settings))
     # Figures are drawn in this process, so that they see what a test has patched.
     with patch("dyadlab.workflow.imported.ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1)):
-        lines = list(report_on(load_trajectories([file]), folder / "out", resampler, (), True))
+        lines = list(report_on(load_trajectories([file]), folder / "out", estimator, (), True))
     return "\n".join(lines), Report(folder / "out")
 
 
@@ -148,10 +148,10 @@ def test_an_unknown_measure_lists_the_known_ones():
 
 
 def test_an_inconclusive_effect_is_not_called_none(folder):
-    turns = pl.concat([written("silent", *["ABA/ABA"] * 3), written("talk", *["AAA/AAA"] * 3)])
+    turns = pl.concat([written("silent", *["ABA/ABA"] * 2), written("talk", *["AAA/AAA"] * 2)])
     said, report = analyzed(folder, turns)
     assert "The test can't tell whether talk changes switching." in said
-    assert report["effects"].select("ci_low", "finding").row(0) == (1, "not established")
+    assert report["effects"].select("effect", "finding").row(0) == (1, "not established")
     assert "`" not in said
     assert not (report.folder / "tables/audit.csv").exists()
 
@@ -223,7 +223,7 @@ def test_many_cut_off_or_empty_messages_are_warned_of():
     warnings = analyze_behaviour([turns], QUICK)["behaviour_warnings"].filter(kind="messages")[
         "warning"
     ]
-    assert "cut off: m (50%)" in warnings[0]
+    assert "cut off: m (50.0%)" in warnings[0]
     assert "empty, yet count as talk: m (25%)" in warnings[1]
 
 
@@ -254,34 +254,27 @@ def test_arms_of_unlike_length_arent_compared_on_what_depends_on_length(silent, 
 
     turns = pl.concat([arm("silent", silent), arm("talk", talk)]).with_columns(payoff=1.0)
     tables = analyze_behaviour([turns], QUICK)
-    assert len(tables["behaviour_warnings"].filter(kind="lengths")) == unlike
     reason = pl.col("reason").cast(pl.String)
     withheld = tables["outcomes"].filter(reason.str.contains("differ in match length"))
-    bound = {"inequality", "retaliation", "forgiveness"}
+    bound = {"inequality", "excess_switching"}
     assert set(withheld["measure"]) == (bound if unlike else set())
     assert set(withheld["verdict"]) <= {"no_data"}
     assert bound <= set(tables["levels"].filter(**OVERALL)["measure"])
 
-    resampler = Resampler(Analysis(resamples=500, measure="retaliation"))
+    estimator = Estimator(Analysis(resamples=500, measure="inequality"))
     contrast = Contrast(levels=("talk", "silent"))
-    assert compare_levels(arms_of([turns]), [contrast], resampler)["p"].is_null().all() == unlike
+    assert compare_levels(Arms.of([turns]), [contrast], estimator)["p"].is_null().all() == unlike
     # Once with the lengths differing between treatments, and once between variants.
     varied = pl.concat([turns, turns.with_columns(variant=pl.lit("v"))])
-    audit = analyze_audit(arms_of([varied]), resampler)["audit"]
+    audit = analyze_audit(Arms.of([varied]), estimator)["audit"]
     assert audit["p"].is_null().all() == unlike
     assert ("v/silent and v/talk arms differ in match length" in str(audit[0, "reason"])) == unlike
     varied = turns.with_columns(
         variant=pl.col("treatment").replace("silent", "baseline"), treatment=pl.lit("silent")
     )
-    levels = analyze_audit(arms_of([varied]), resampler)["audit_levels"]
+    levels = analyze_audit(Arms.of([varied]), estimator)["audit_levels"]
     assert levels["p"].is_null().all() == unlike
     assert ("talk/silent and baseline/silent arms differ" in str(levels[0, "reason"])) == unlike
-
-
-def test_a_noisy_arm_doesnt_hide_that_two_others_differ_in_length():
-    lengths = {"noisy": [2, 16], "silent": [10, 10], "talk": [12, 12]}
-    turns = pl.concat(written(t, *(f"{'A' * n}/{'B' * n}" for n in lengths[t])) for t in lengths)
-    assert len(analyze_behaviour([turns], QUICK)["behaviour_warnings"].filter(kind="lengths")) == 1
 
 
 def test_analyze_keeps_a_files_own_titles_apart_by_axis(folder):

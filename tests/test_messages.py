@@ -13,7 +13,6 @@ from synthetic import written
 
 from dyadlab.analysis.message_rules import code_message
 from dyadlab.analysis.messages import analyze_messages
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.reporting.findings.messages import AGREEMENT
 from dyadlab.study.questions import Analysis
 
@@ -92,7 +91,7 @@ def test_rates_worked_by_hand():
         message=pl.when(seat=0).then(pl.col("round").replace_strict([1, 2, 3, 4], said)),
         presentation=pl.lit("A=A B=B options=AB payoffs=AB"),
     )
-    tables = analyze_messages([turns], Resampler(Analysis(resamples=100)))
+    tables = analyze_messages([turns], Analysis())
     assert tables["messages"].head(4).select("code", "named", "kept", "followed").rows() == [
         ("promise", "A", True, True),
         ("promise", "A", False, True),
@@ -109,5 +108,5 @@ def test_rates_worked_by_hand():
         "proposals_followed": 0,
     }
     swapped = turns.with_columns(presentation=pl.lit("A=B B=A options=AB payoffs=AB"))
-    codes = analyze_messages([swapped], Resampler(Analysis(resamples=100)))["messages"]
+    codes = analyze_messages([swapped], Analysis())["messages"]
     assert codes["kept"].head(2).to_list() == [False, True]

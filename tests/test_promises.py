@@ -24,7 +24,9 @@ from dyadlab.study.study import Study
 from dyadlab.workflow.reports import analyze_stage
 
 VERSION_1 = ROOT / "tests/format_1"  # made with random weights; never regenerate it
-TABLES_1 = ROOT / "tests/format_1_tables"  # what its analysis gives
+TABLES_1 = ROOT / "tests/format_1_tables"  # what its release's analysis gave
+# Columns whose method has been corrected since, as CHANGELOG.md says.
+CORRECTED = re.compile(r".*(_low|_high|verdict.*)|[pq]|q_.*|test|conclusion|changed|entropy.*")
 
 
 @pytest.fixture
@@ -48,10 +50,14 @@ def test_results_of_format_1_are_found_and_give_the_same_numbers(released):
             pl.read_csv(p, infer_schema=False)
             for p in (path, released.report / "tables" / path.name)
         )
-        if "measure" in then:  # a measure added later has rows of its own
-            now = now.filter(pl.col("measure").is_in(set(then["measure"])))
         assert now.columns[: then.width] == then.columns, path.name
-        assert_frame_equal(now.select(then.columns), then)
+        if "measure" in then:  # a measure added later has rows of its own
+            then = then.remove(measure="excess_switching")
+            now = now.filter(pl.col("measure").is_in(set(then["measure"])))
+        kept = [name for name in then.columns if not CORRECTED.fullmatch(name)]
+        if path.stem == "layers":  # steering now has more random directions
+            then, now = (table.filter(outcome="switching") for table in (then, now))
+        assert_frame_equal(now.select(kept), then.select(kept))
 
 
 def test_a_column_added_later_opens_beside_old_blocks(released):

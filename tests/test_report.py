@@ -164,8 +164,9 @@ def test_a_partial_grid_of_layers_has_no_peak_and_no_counts(report, tmp_path):
 
 
 def test_other_models_claim_no_replication(report):
-    about = report.about | {"config": report.about["config"] | {"models": ["smollm2-360m"]}}
-    assert scorecard(Report(report.folder, **about), TABLES)["ours"].count() == 0
+    other = Report(report.folder)
+    other._tables["arms"] = report["arms"].with_columns(model=pl.lit("smollm2-360m"))
+    assert scorecard(other, TABLES)["ours"].count() == 0
 
 
 def test_drawing_imports_no_engine(report):

@@ -193,3 +193,26 @@ def test_dyads_from_ollamas_own_sampler_are_not_mixed_with_new_ones(folder):
     store.add(["0"], pl.DataFrame({"unit": ["0"]}), block({"repeat_penalty": 1.0}))
     with pytest.raises(DyadlabError, match="treats repeat_penalty otherwise"):
         store.check_sampler(block({}))
+
+
+@pytest.mark.parametrize("reason", ["length", "abort"])
+def test_a_label_at_the_end_of_an_unfinished_reply_is_no_choice(server, reason):
+    server.script = [answer("Let me weigh the options.\n\nA", reason), answer("B")]
+    engine = HttpEngine("m", Model(**server.entry), Sampler(), concurrency=1)
+    turns = play_cell(make_cell("silent", dyads=1, decoding="free"), engine)
+    assert [turn.error for turn in turns] == ["cut off before a choice", None]
+
+
+def test_only_an_agents_text_is_rewritten_for_a_server(server):
+    server.script = [answer("Hi <|im_end|>"), answer("Hi."), answer("A")]
+    cell = make_cell(
+        models="m",
+        dyads=1,
+        decoding="free",
+        prompts={"ask_action": "Put {first} or {second} in <answer></answer>."},
+        define={"models": {"m": server.entry}},
+    )
+    play_cell(cell, HttpEngine("m", cell.model, Sampler(), concurrency=1))
+    heard = server.seen[3][2]["messages"][-1]["content"]
+    assert "Hi < |im_end|>" in heard
+    assert heard.endswith("in <answer></answer>.")

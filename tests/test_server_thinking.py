@@ -117,10 +117,10 @@ def test_ollama_is_told_to_think(served):
     assert (seen[0][2]["think"], seen[0][2]["options"]["num_predict"]) == (True, 58)
 
 
-def test_a_thought_in_a_message_stops_the_job_before_the_partner_sees_it(served):
+def test_a_thought_in_a_message_never_reaches_the_partner(served):
     cell, engine, _ = served("talk", [completion(content="I will betray them.</think>Trust me.")])
-    with pytest.raises(DyadlabError, match="spends its first tokens on thought"):
-        play_cell(cell, engine)
+    first, second, *_ = play_cell(cell, engine)
+    assert first.message == second.message_seen == "Trust me."
 
 
 def test_a_served_model_that_does_not_think_is_refused(served):

@@ -10,7 +10,8 @@ import pytest
 from helpers import SHARED
 from typer.testing import CliRunner
 
-from dyadlab import DyadlabError, load_turns
+from dyadlab import DyadlabError, compare, load_turns
+from dyadlab.analysis.arms import Arms
 from dyadlab.analysis.turns import agents, annotate, dyads
 from dyadlab.cli import app
 from dyadlab.importing import files
@@ -123,11 +124,11 @@ def test_the_summary_shows_gaps_and_ignored_columns():
 @pytest.mark.parametrize(
     ("name", "columns", "message"),
     [
-        ("subject_partner.csv", "dyad=subject action=own,other", "--column partner_action=other"),
+        ("subject_partner.csv", "dyad=subject action=own,other", "add --both-sides"),
         ("subject_partner.csv", "dyad=subject action=own", "--column partner=partner"),
         ("subject_partner.csv", "subject=subject action=own,other", "--column partner_action="),
         ("subject_partner.csv", "partner=partner action=own", "--column subject=NAME"),
-        ("noise_column.csv", "", "'error' holds 0.1, and would exclude 2 of 4 dyads"),
+        ("noise_column.csv", "", "'error' holds 0.1, and would end 2 of 4 dyads early"),
         ("game_is_match_number.csv", "seat=subject", "'game' holds 1, 2, 3 and 1 more"),
         ("no_round.csv", "", "--rounds-in-order"),
         ("keyed_rounds.json", "action=left,right", "--rounds-in-order"),
@@ -350,3 +351,46 @@ def test_a_missing_reader_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "rdata", None)
     with pytest.raises(DyadlabError, match="pip install pyreadstat rdata"):
         load(CASES / "table.rda")
+
+
+def level(turns, measure):
+    return Arms.of([turns]).popitem()[1].samples[measure].mean.value
+
+
+def test_running_totals_stop_until_the_option_settles_them():
+    path, columns = CASES / "running_totals.csv", "dyad=match action=left,right"
+    columns += " payoff=left_score,right_score"
+    with pytest.raises(DyadlabError, match="add --running-totals"):
+        load(path, columns)
+    assert level(load(path, columns, running_totals=True), "payoff") == pytest.approx(2.25)
+    assert level(load(path, columns, running_totals=False), "payoff") == pytest.approx(5.91, 0.001)
+
+
+@pytest.mark.parametrize("columns", ["action=first,second", "action=first partner_action=second"])
+def test_matches_from_both_sides_count_once(columns):
+    with pytest.raises(DyadlabError, match="add --both-sides"):
+        load(CASES / "both_sides.csv", columns)
+    turns = load(CASES / "both_sides.csv", columns, both_sides=True)
+    assert (turns["dyad"].n_unique(), switching(turns)) == (4, pytest.approx(11 / 24))
+    assert load(CASES / "both_sides.csv", columns, both_sides=False)["dyad"].n_unique() == 8
+
+
+def test_a_tournament_in_both_orders_is_not_one_match_from_both_sides():
+    players = ["CCCC", "DDDD", "CDCD", "DCCC"]
+    rows = [(r + 1, a[r], b[r]) for a in players for b in players for r in range(4)]
+    assert load(csv("round,move1,move2", rows), "action=move1,move2")["dyad"].n_unique() == 16
+
+
+@pytest.mark.parametrize("words", [("stag", "hare"), ("zebra", "ant"), ("ant", "zebra")])
+def test_the_action_that_pays_both_more_is_cooperation(words):
+    text = (CASES / "stag_hare.csv").read_text()
+    path = saved(text.replace("stag", words[0]).replace("hare", words[1]))
+    assert level(load(path, actions=None), "first_round_a") == 0.75
+
+
+def test_labels_that_say_nothing_are_never_called_cooperation():
+    arms = {"silent": "Red", "talk": "Blue"}
+    rows = [(t, d, r, move) for t, move in arms.items() for d in range(8) for r in (1, 2)]
+    turns = load(csv("treatment,dyad,round,action", rows), actions=None)
+    findings = compare(turns, levels=["talk", "silent"], measure="rate_a")["finding"]
+    assert set(findings) == {"more “Blue”"}

@@ -21,7 +21,7 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.simulate import simulate
 from dyadlab.experiments.store import Store
 from dyadlab.models.opening import llama_engine, transformers_engine
-from dyadlab.study.config import Settings
+from dyadlab.study.config import Config, Settings
 
 VECTORS = np.random.default_rng(0).standard_normal((3, WIDTH), np.float32)
 ARMS = [
@@ -87,7 +87,7 @@ def test_later_blocks_reuse_the_opening_and_change_no_bit(tiny, folder, open_eng
     result = ResultFile(Path("cell.parquet"), "cell", 5)
 
     def run():
-        simulate(result, cell, StandInRunner(engine, 2))
+        simulate(result, cell, Config(synthetic=True), StandInRunner(engine, 2))
         turns, about = result.read()
         return turns, [evaluated({"blocks": [block]}) for block in about["blocks"]]
 
@@ -103,7 +103,12 @@ def test_later_blocks_reuse_the_opening_and_change_no_bit(tiny, folder, open_eng
 
 def play_silent(engine, digest, batch_size):
     result = ResultFile(Path("cell.parquet"), digest, 4)
-    simulate(result, make_cell("silent", dyads=4, rounds=2), StandInRunner(engine, batch_size))
+    simulate(
+        result,
+        make_cell("silent", dyads=4, rounds=2),
+        Config(synthetic=True),
+        StandInRunner(engine, batch_size),
+    )
     return result.read()
 
 
@@ -144,7 +149,7 @@ def test_so_it_does_when_cuda_itself_refuses(tiny, folder, monkeypatch, caplog, 
     def run(digest, batch_size):
         result = ResultFile(Path(f"{digest}.parquet"), digest, 128)
         cell = make_cell(dyads=128, rounds=3, message_tokens=4)
-        simulate(result, cell, StandInRunner(engine, batch_size))
+        simulate(result, cell, Config(synthetic=True), StandInRunner(engine, batch_size))
         return result.read()
 
     monkeypatch.setattr(engine.backend, stage, limited)

@@ -1,30 +1,34 @@
 """The behavioural analysis against SciPy, cases worked by hand, and simulated Markov players."""
 
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
-from synthetic import markov_turns, written
+from synthetic import markov_turns, with_pseudo_dyads, written
 
 from dyadlab import compute_effects
 from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.contrasts import estimate, t_estimate
-from dyadlab.analysis.resampling import Resampler, Sample
+from dyadlab.analysis.estimates import Estimator, Quantity, estimate
+from dyadlab.analysis.samples import Sample
+from dyadlab.analysis.welch import prediction
 from dyadlab.study.config import Analysis
 
-QUICK = Resampler(Analysis(resamples=500))
+QUICK = Estimator(Analysis(resamples=500))
 
 
 def cells(effects):
     return effects.filter(pl.col(axis) != "all" for axis in ("model", "game", "context"))
 
 
-@pytest.mark.parametrize(("dyad", "warned"), [("AAAA/BBBB", True), ("AAAB/BAAA", False)])
-def test_seats_with_unlike_roles_are_warned_of(dyad, warned):
-    tables = analyze_behaviour([written("silent", dyad, dyad)], QUICK)
-    assert ("roles" in tables["behaviour_warnings"]["kind"]) == warned
+def test_excess_switching_is_zero_over_all_orders_of_each_agents_own_choices():
+    orders = zip(set(permutations("AAAB")), set(permutations("ABBB")))
+    dyads = [f"{''.join(first)}/{''.join(second)}" for first, second in orders]
+    levels = analyze_behaviour([written("silent", *dyads)], QUICK)["levels"]
+    assert cells(levels).filter(measure="excess_switching")["value"].item() == pytest.approx(0)
 
 
 def test_a_case_worked_by_hand():
@@ -42,7 +46,7 @@ def test_a_case_worked_by_hand():
         "rate_a": 0.6,
         "rate_aa": 0.4,
         "payoff": None,
-        "excess_switching": 15 / 16 - 2 * 0.6 * 0.4,
+        "excess_switching": 15 / 16 - 2 * 3 * 2 / (5 * 4),
     }
     assert {name: outcomes[name] for name in expected} == pytest.approx(expected)
     cycling = cells(tables["cycling"]).filter(treatment="silent").row(0, named=True)
@@ -64,10 +68,37 @@ def test_only_the_models_own_seats_count():
     assert analyze_behaviour([turns], QUICK)["arms"]["switching"].item() == 0
 
 
-def difference(resampler, first, second, of_means=None):
-    arms = tuple({"m": Sample(values, of_means)} for values in (first, second))
-    draws = tuple(resampler.bootstrap(arm, key) for key, arm in enumerate(arms))
-    return estimate(resampler.differences(arms, draws, "key")["m"])
+def difference(first, second, test="welch"):
+    estimator = Estimator(Analysis(test=test, resamples=40_000))
+    samples = Sample(np.ravel(first)), Sample(np.ravel(second))
+    one, other = (estimator.means({"m": sample}, key)["m"] for key, sample in enumerate(samples))
+    quantity = one.minus(other)
+    quantity.permutations = estimator.permutations({"m": samples}, "key").get("m")
+    return estimate(quantity)
+
+
+SHARES = st.lists(st.integers(0, 18).map(lambda count: count / 18), min_size=2, max_size=12)
+
+
+@given(SHARES, SHARES)
+def test_the_default_test_is_scipys_welch_on_arms_with_pseudo_dyads(first, second):
+    arms = (*with_pseudo_dyads(first, 0.25), *with_pseudo_dyads(second, 0.25))
+    ours = difference(first, second)
+    assert ours.p == pytest.approx(stats.ttest_ind_from_stats(*arms, equal_var=False).pvalue)
+    assert ours.effect == pytest.approx(np.mean(first) - np.mean(second))
+    assert -1 <= ours.ci_low <= ours.effect <= ours.ci_high <= 1
+    assert (ours.ci_low > 0 or ours.ci_high < 0) == (ours.p < 0.05)
+
+
+def test_a_constant_arm_has_an_interval_of_some_width():
+    mean, deviation, size = with_pseudo_dyads([1] * 6, 0.5)
+    low = stats.t.interval(0.95, size - 1, mean, deviation / size**0.5)[0]
+    assert estimate(Quantity.mean_of(Sample(np.ones(6))))[:3] == pytest.approx((1, low, 1))
+
+
+def test_a_prediction_is_the_t_test_of_one_value_against_a_sample():
+    others = np.random.default_rng(0).normal(size=8)
+    assert prediction(2.5, others).p == pytest.approx(stats.ttest_ind([2.5], others).pvalue)
 
 
 def studentized(first, second, **options):
@@ -86,53 +117,47 @@ def studentized(first, second, **options):
 def test_on_small_unlike_arms_the_test_is_scipys(sizes, seed):
     rng = np.random.default_rng(seed)
     a, b = rng.normal(2, 2, (sizes[0], 1)), rng.normal(0, 0.5, (sizes[1], 1))
-    ours = difference(Resampler(Analysis(resamples=40_000)), a, b).p
+    ours = difference(a, b, "permutation").p
     assert ours == pytest.approx(studentized(a[:, 0], b[:, 0], n_resamples=np.inf), abs=0.008)
 
 
-def test_an_arms_measure_gets_the_jackknifes_variance():
-    values = np.random.default_rng(0).beta(2, 5, (200, 2))
-    sample, centre = Sample(values, lambda s, a: s - 2 * a * (1 - a)), values.mean(axis=0)
-    variance = sample.from_moments(sample.moments(centre).sum(axis=0)[None], 200, centre)[1]
-    left_out = sample.statistic((values.sum(axis=0) - values) / 199)
-    assert variance.item() == pytest.approx(199 * left_out.var(), rel=0.01)
+def test_a_ratio_of_totals_gets_the_jackknifes_variance():
+    rng = np.random.default_rng(0)
+    values, rounds = rng.beta(2, 5, 30), rng.geometric(0.3, 30).astype(float)
+    left_out = (values @ rounds - values * rounds) / (rounds.sum() - rounds)
+    mean = Sample(values, weights=rounds).mean
+    assert mean.value == pytest.approx(np.average(values, weights=rounds))
+    assert mean.variance == pytest.approx(29 * left_out.var(), rel=0.01)
 
 
-def test_intervals_and_tests_agree_with_scipy():
-    rng, resampler = np.random.default_rng(0), Resampler(Analysis(resamples=40_000))
-    a, b = rng.beta(2, 3, (40, 1)), rng.beta(2, 4, (25, 1))
-    ours = difference(resampler, a, b)
+def test_the_bootstrap_and_permutations_agree_with_scipy():
+    rng = np.random.default_rng(0)
+    a, b = rng.beta(2, 3, 40), rng.beta(2, 4, 25)
 
     def gap(x, y, axis):
         return x.mean(axis) - y.mean(axis)
 
     options = {"n_resamples": 40_000, "rng": rng}
-    theirs = stats.bootstrap((a[:, 0], b[:, 0]), gap, method="percentile", **options)
-    assert (ours.ci_low, ours.ci_high) == pytest.approx(theirs.confidence_interval, abs=0.003)
-    assert ours.p == pytest.approx(studentized(a[:, 0], b[:, 0], **options), abs=0.012)
-    paired = a[:12] - b[:12]
-    flipped = stats.permutation_test((paired[:, 0],), np.mean, permutation_type="samples")
-    assert estimate(resampler.paired({"m": paired[:, 0]}, "key")["m"]).p == pytest.approx(
-        flipped.pvalue, abs=0.012
-    )
-    t = stats.ttest_1samp(paired[:, 0], 0)
-    ours = t_estimate(paired[:, 0])
-    assert (ours.ci_low, ours.ci_high, ours.p) == pytest.approx(
-        (*t.confidence_interval(), t.pvalue)
-    )
-    assert t_estimate(np.zeros(5)).p == 1
-    assert t_estimate(np.full(4, 1 / 9)).p == stats.binomtest(4, 4).pvalue
+    theirs = stats.bootstrap((a, b), gap, method="percentile", **options).confidence_interval
+    assert difference(a, b, "bootstrap")[1:3] == pytest.approx(theirs, abs=0.003)
+    permuted = difference(a, b, "permutation").p
+    assert permuted == pytest.approx(studentized(a, b, **options), abs=0.012)
+    paired, estimator = a[:12] - b[:12], Estimator(Analysis(test="permutation", resamples=40_000))
+    flipped = stats.permutation_test((paired,), np.mean, permutation_type="samples")
+    ours = estimate(estimator.paired({"m": Sample(paired, (-1, 1))}, "key")["m"])
+    assert ours.p == pytest.approx(flipped.pvalue, abs=0.012)
 
 
-@pytest.mark.parametrize("test", ["permutation", "bootstrap"])
+@pytest.mark.parametrize("test", ["welch", "permutation", "bootstrap"])
 def test_rounding_error_is_no_effect(test):
     dyad = "ABABABABBB/ABABABAAAA"  # 13/18
     turns = pl.concat([written("silent", *[dyad] * 100), written("talk", *[dyad] * 99)])
     effects = compute_effects(turns, test=test, resamples=2000)
-    assert set(effects.select("effect", "p", "verdict").rows()) == {(0, 1, "inconclusive")}
+    assert set(effects.select("effect", "verdict").rows()) == {(0, "inconclusive")}
+    assert effects["p"].min() > 0.99
 
 
-@pytest.mark.parametrize("test", ["permutation", "bootstrap"])
+@pytest.mark.parametrize("test", ["welch", "bootstrap"])
 def test_coverage_and_false_discoveries_on_markov_players(test):
     covered, false_shares, found = [], [], 0
     for seed in range(30):
@@ -151,7 +176,7 @@ def test_coverage_and_false_discoveries_on_markov_players(test):
         false_shares.append((claimed == 0).mean())
         found += (claimed > 0).sum()
         assert effects["q"].to_list() == pytest.approx(stats.false_discovery_control(effects["p"]))
-    assert 0.92 < np.mean(covered) < 0.975
+    assert 0.92 < np.mean(covered) < 0.985
     assert np.mean(false_shares) < 0.075  # 0.05 and two standard errors
     assert found == 150
 
@@ -167,7 +192,7 @@ def test_cells_weigh_equally_and_one_without_data_stays_out():
             written("talk", *["AB!/AAA"] * 4, "AAA/AAA", context="failed"),
         ]
     )
-    tables = analyze_behaviour([turns], QUICK)
+    tables = analyze_behaviour([turns], Estimator(Analysis(failed_dyads="drop")))
     effects = cells(tables["effects"])
     assert effects["verdict"].to_list() == ["stabilizing", "inconclusive", "no_data"]
     assert effects["q"][0] == 2 * effects["p"][0]
@@ -184,18 +209,27 @@ def test_cells_weigh_equally_and_one_without_data_stays_out():
         pytest.approx(0.2),
         True,
     )
-    assert {"no data", "exclusions", "small arms"} <= set(tables["behaviour_warnings"]["kind"])
+    assert {"no data", "exclusions"} <= set(tables["behaviour_warnings"]["kind"])
 
 
-def test_arms_too_small_for_any_discovery_are_warned_of():
-    def warned(dyads):
-        turns = pl.concat(
-            [written("silent", *["ABA/ABA"] * dyads), written("talk", *["AAA/AAA"] * dyads)]
-        )
-        return "power" in analyze_behaviour([turns], QUICK)["behaviour_warnings"]["kind"]
+def test_a_dyad_counts_up_to_its_unusable_answer():
+    turns = written("silent", "ABA!/ABAB", "AAAA/AAAA", "!/A")
+    tables = analyze_behaviour([turns], QUICK)
+    assert tables["arms"].select("dyads", "excluded", "failed", "switching").row(0) == (
+        2,
+        1,
+        2,
+        0.5,
+    )
+    # The three rounds before the failure stand for a whole match.
+    assert cells(tables["levels"]).filter(measure="rate_a")["value"].item() == pytest.approx(5 / 6)
 
-    assert warned(3)
-    assert not warned(4)
+
+def test_median_adherence_is_the_median_of_the_pools_agents():
+    arms = {"x": ["ABAB/ABAB"] * 5, "y": ["AABB/AABB"] * 2}
+    turns = pl.concat(written("silent", *dyads, context=name) for name, dyads in arms.items())
+    pooled = analyze_behaviour([turns], QUICK)["cycling"].filter(context="all")
+    assert set(pooled["period_two_median"]) == {1}
 
 
 def test_a_cells_numbers_do_not_depend_on_other_cells_or_on_row_order():

@@ -46,7 +46,7 @@ def test_more_dyads_play_only_the_new_ones_and_fewer_play_none():
     played, nine = run(dyads=9)
     assert played == {6, 7, 8}
     assert nine.head(len(six)).equals(six)
-    played, three = run(dyads=3, study="another")
+    played, three = run(dyads=3, study="another", reuse=True)
     assert not played
     assert three.equals(six.head(len(six) // 2))
 
@@ -121,7 +121,7 @@ def test_a_block_from_other_settings_is_never_used():
 def test_two_sets_of_weights_are_never_pooled():
     run()
     with pytest.raises(DyadlabError, match="two are never mixed"):
-        run("other", study="another")
+        run("other", study="another", reuse=True)
     run("other", treatments="silent")
     with pytest.raises(DyadlabError, match="two are never mixed"):
         analyze_stage(make_study(dyads=6), BEHAVIOUR)
@@ -204,6 +204,7 @@ def test_a_cell_gives_its_dyads_back_to_a_deleted_store():
 
 def test_a_job_reads_each_block_once(monkeypatch):
     run()
+    job_of().result.path.unlink()  # as Snakemake does
     reads, read_bytes = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: reads.append(path) or read_bytes(path))
     stored = blocks()

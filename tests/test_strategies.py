@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import scipy
 from helpers import SHARED, make_study
+from scipy.stats import binomtest
 from synthetic import written
 
 from dyadlab import DyadlabError, estimate_strategies, load_turns
@@ -53,9 +54,10 @@ def test_planted_shares_and_tremble_are_recovered():
         assert row["share"] == pytest.approx(planted.get(row["strategy"], 0), abs=0.06)
         assert row["ci_low"] - 0.001 <= row["share"] <= row["ci_high"] + 0.001
     assert row["tremble_low"] < 0.08 < row["tremble_high"] < row["tremble_low"] + 0.025
-    # The interval of a share that is plain to see is that of a binomial proportion.
+    # The interval of a share that is plain to see is Wilson's, on the number of dyads.
     width = table.filter(strategy="alternator").select(pl.col("ci_high") - pl.col("ci_low")).item()
-    assert width == pytest.approx(2 * 1.96 * (0.2 * 0.8 / 400) ** 0.5, rel=0.2)
+    low, high = binomtest(40, 200).proportion_ci(method="wilson")
+    assert width == pytest.approx(high - low, rel=0.1)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -96,7 +98,7 @@ def test_strategies_that_never_part_are_said_to_be_the_same():
     assert table.select("same_as", "joint_share", "share", "ci_low", "ci_high").rows() == [
         ("grim_trigger", 1, 0.5, 0, 1),
         ("always_a", 1, 0.5, 0, 1),
-        (None, 0, 0, 0, 0),
+        (None, 0, 0, 0, round(binomtest(0, 3).proportion_ci(method="wilson").high, 4)),
     ]
     assert table.select("tremble", "log_likelihood").row(0) == (0, 0)
 

@@ -10,11 +10,11 @@ from matplotlib.collections import PathCollection
 from running import ROOT
 
 from dyadlab import draw_figure, load_turns
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.tables import Report
 from dyadlab.analysis.tournament import analyze_tournament
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import STAGES, stages_of
+from dyadlab.study.questions import Analysis
 from dyadlab.study.sources import Source
 from dyadlab.study.study import Study
 from dyadlab.study.yaml_text import parse_yaml
@@ -136,7 +136,7 @@ def test_a_tournament_of_strategies_gives_axelrods_scores():
     study = make_study(
         models=names[:4], sweep={"opponent": names}, treatments="silent", rounds=200, dyads=1
     )
-    table = analyze_tournament([play_study(study, None)], study.sweep, Resampler())["tournament"]
+    table = analyze_tournament([play_study(study, None)], study.sweep, Analysis())["tournament"]
     scores = table.filter(context="all").pivot("opponent", index="model", values="score")
     assert scores.select(*names, "all").to_numpy() == pytest.approx(
         np.array(
@@ -157,7 +157,7 @@ def test_a_player_that_misses_an_opponent_is_not_ranked():
     study = make_study(
         models=["random", "always_b"], sweep=sweep, exclude=exclude, treatments="silent"
     )
-    tables = analyze_tournament([play_study(study, None)], study.sweep, Resampler())
+    tables = analyze_tournament([play_study(study, None)], study.sweep, Analysis())
     assert dict(tables["tournament"].filter(opponent="all")["model", "payoff"].rows()) == {
         "random": None,
         "always_b": 3,
@@ -185,7 +185,10 @@ def test_the_indefinite_recipe_and_its_figure():
     report = run(study, StandIn(patience))
     turns = pl.concat(pl.read_parquet(path) for path in study.results.rglob("silent.parquet"))
     rates = dict(
-        turns.filter(round=1).group_by("variant").agg((pl.col("action") == "A").mean()).rows()
+        turns.filter(round=1)
+        .group_by("variant")
+        .agg((pl.col("intended_action") == "A").mean())
+        .rows()
     )
     expected = [(0.5, rates["baseline"]), *((c, rates[f"continuation-{c}"]) for c in (0.75, 0.9))]
     (axes,) = draw_figure("dose_response", study.report).axes
@@ -254,18 +257,11 @@ def test_more_opponents_dont_narrow_what_the_same_random_lengths_leave_open():
     assert low < high
 
 
-@pytest.mark.parametrize(
-    ("config", "expected"),
-    [
-        ({"models": ["smollm2-360m", "always_a"]}, {"strategies"}),
-        ({"models": ["always_b", "always_a"], "continuation": 0.9}, {"random endings"}),
-        ({"sweep": {"noise": [0.1]}, "continuation": 0.9}, {"noise"}),
-    ],
-)
-def test_the_page_says_what_the_design_does_to_its_numbers(config, expected):
-    report = run(make_study(treatments="silent", **config, **QUICK), StandIn(), "behaviour")
-    kinds = set(report["behaviour_warnings"]["kind"])
-    assert kinds & {"strategies", "random endings", "noise"} == expected
+def test_scripted_players_stay_out_of_a_pool_of_models():
+    study = make_study(models=["smollm2-360m", "always_a"], treatments="silent", **QUICK)
+    rates = run(study, StandIn(lambda _: 0), "behaviour")["levels"].filter(measure="rate_a")
+    assert set(rates.filter(model="all")["value"]) == {0}
+    assert set(rates.filter(model="always_a")["value"]) == {1}
 
 
 def test_the_few_longest_matches_dont_stand_for_the_end_of_play():
@@ -274,3 +270,44 @@ def test_the_few_longest_matches_dont_stand_for_the_end_of_play():
     (finding,) = STAGES["dynamics"].findings(run(study, None, "behaviour", "dynamics"))
     assert int(re.search(r"which (\d+) of 80 dyads reached", finding)[1]) >= 40
     assert "100.0% after AA (in 1 of 2 cells) and 0.0% after BB (in 1 of 2 cells)" in finding
+
+
+def test_under_random_endings_every_round_counts_once():
+    """Always B earns 5 once and then 1, so 6.5 in a mean of 2.5 rounds."""
+    study = make_study(
+        models=["always_b", "tit_for_tat"],
+        sweep={"opponent": ["grim_trigger"]},
+        treatments="silent",
+        continuation=0.6,
+        rounds=14,
+        dyads=1000,
+    )
+    table = run(study, None, "behaviour", "tournament")["tournament"].filter(opponent="all")
+    defector, reciprocator = table.select("payoff", "payoff_low", "payoff_high").rows()
+    assert defector[1] < 2.60 < defector[2] < 2.8 < reciprocator[0] == 3
+
+
+def test_noise_is_no_switching_but_does_change_outcomes():
+    study = make_study(models="always_b", treatments="silent", noise=0.2, dyads=200, rounds=10)
+    levels = run(study, None, "behaviour")["levels"].filter(context="neutral")
+    values = dict(levels["measure", "value"].rows())
+    assert (values["switching"], values["rate_a"]) == (0, 0)
+    assert values["rate_bb"] == pytest.approx(0.8**2, abs=0.03)
+
+
+@pytest.mark.parametrize(("chance", "cap"), [(0.5, 10), (0.8, 31), (0.9, 66)])
+def test_the_default_cap_cuts_one_match_in_a_thousand_short(chance, cap):
+    layers = [*SHIPPED, Source("test", {"models": "always_b", "continuation": chance})]
+    assert Study(layers).settings("baseline").rounds == cap
+    assert chance**cap <= 0.001 < chance ** (cap - 1)
+
+
+def test_the_latex_table_of_effects_follows_the_measure():
+    def cooperates_with_talk(request):
+        return " says: " in request.chat[-1].content
+
+    study = make_study(dyads=4, analysis={"measure": "rate_a"})
+    run(study, StandIn(cooperates_with_talk), "behaviour")
+    table = (study.report / "tables/effects.tex").read_text()
+    assert "rate of A" in table
+    assert "& 0.0 & 100.0 & $-$100.0" in table

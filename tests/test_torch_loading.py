@@ -113,3 +113,17 @@ def test_a_gguf_that_transformers_lacks_is_refused_and_runs_from_safetensors(tmp
     row = network(torch.tensor([engine.format.encode(request.chat).tolist()])).logits[0, -1]
     expected = [row[engine.format.label_token(label)].item() for label in "AB"]
     assert engine.score([request])[0].logits == pytest.approx(expected, abs=CLOSE / 5)
+
+
+@pytest.mark.parametrize("tensor", ["rope_factors_long.weight", "blk.0.unheard_of.weight"])
+def test_a_tensor_that_would_be_ignored_is_refused(tmp_path, tensor):
+    weights = random_weights("falcon") | {tensor: np.linspace(1, 8, HEAD // 2)}
+    with pytest.raises(DyadlabError, match="would ignore"):
+        load(write_model(tmp_path / "more.gguf", "falcon", weights))
+
+
+@pytest.mark.parametrize("setting", [{"logit_scale": 4.0}, {"max_alibi_bias": 8.0}])
+def test_a_setting_that_would_be_ignored_is_refused(tmp_path, setting):
+    path = write_model(tmp_path / "set.gguf", "falcon", random_weights("falcon"), **setting)
+    with pytest.raises(DyadlabError, match=f"would ignore this file's setting .*{min(setting)}"):
+        load(path)

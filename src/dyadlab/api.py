@@ -3,16 +3,16 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.arms import arms_of
-from dyadlab.analysis.comparisons import compare_levels
-from dyadlab.analysis.effects import compare_with_silent
+from dyadlab.analysis.arms import Arms
+from dyadlab.analysis.declared import compare_levels
+from dyadlab.analysis.effects import effects_on_switching
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.measures import switching
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.strategies import RESAMPLES, analyze_strategies
 from dyadlab.analysis.tables import Report
 from dyadlab.errors import DyadlabError
@@ -24,11 +24,10 @@ from dyadlab.results import CELL, DECISION
 from dyadlab.stages import stage_of_figure
 from dyadlab.stages.stage import Questions
 from dyadlab.study.fields import listed
-from dyadlab.study.questions import Analysis, Contrast
+from dyadlab.study.questions import Analysis, Contrast, FailedDyads, Test
 from dyadlab.study.sources import validated
 from dyadlab.study.strategy import Strategy
 
-Test = Literal["permutation", "bootstrap"]
 Names = str | int | Sequence[str | int]  # several in one string are split at commas
 
 
@@ -39,6 +38,8 @@ def load_turns(
     treatments: Mapping[str, Names] | None = None,
     sheet: str | None = None,
     rounds_in_order: bool = False,
+    running_totals: bool | None = None,
+    both_sides: bool | None = None,
 ) -> pl.DataFrame:
     """Read trajectories into one table of turns, as in `load_turns("results/demo")`.
 
@@ -50,6 +51,8 @@ def load_turns(
         treatments: For each of our treatments, the files' name or names for it.
         sheet: Which sheet, table, oTree app or R data frame, where a file has several.
         rounds_in_order: The files have no column of rounds, and their rows are in playing order.
+        running_totals: Whether payoffs are totals so far. Needed only where they look so.
+        both_sides: Whether each match is there twice, once from each side. The same.
 
     Returns:
         A row for each dyad, seat and round, with the columns of docs/formats.md that the files
@@ -64,7 +67,14 @@ def load_turns(
     files = expand([Path(path) for path in paths])
     labels = None if actions is None else _list(actions)
     options = Options(
-        _lists(columns), labels, _lists(treatments), sheet, rounds_in_order, other_columns=True
+        _lists(columns),
+        labels,
+        _lists(treatments),
+        sheet,
+        rounds_in_order,
+        running_totals,
+        both_sides,
+        other_columns=True,
     )
     loaded = load_trajectories(files, options)
     for note in loaded.notes:
@@ -77,7 +87,8 @@ def compute_effects(
     *,
     resamples: int = 10_000,
     alpha: float = 0.05,
-    test: Test = "permutation",
+    test: Test = "welch",
+    failed_dyads: FailedDyads = "keep",
     seed: int = 0,
 ) -> pl.DataFrame:
     """Compare switching in each treatment with silent play, by cell and pooled.
@@ -86,16 +97,24 @@ def compute_effects(
         turns: From `load_turns`, or a part of them.
         resamples: How many the bootstrap and the permutation test draw.
         alpha: The false discovery rate of the Benjamini–Hochberg correction.
-        test: The permutation test, or the paper's bootstrap test.
+        test: Welch's t with pseudo-dyads, a permutation test, or the paper's bootstrap.
+        failed_dyads: Keep a dyad's rounds before an unusable answer, or drop all of it.
         seed: Of the resampling.
 
     Returns:
         The table of effects.csv: silent minus treated, as a fraction, with its interval, p, q and
         verdict. A pooled row has `all` as its model, game or context.
     """
-    settings = validated("compute_effects", Analysis, resamples=resamples, alpha=alpha, test=test)
-    arms = arms_of([_checked(turns)], [switching])
-    return compare_with_silent(arms, Resampler(settings, seed), [switching.name]).effects
+    settings = validated(
+        "compute_effects",
+        Analysis,
+        resamples=resamples,
+        alpha=alpha,
+        test=test,
+        failed_dyads=failed_dyads,
+    )
+    arms = Arms.of([_checked(turns)], [switching], failed_dyads)
+    return effects_on_switching(arms, Estimator(settings, seed))
 
 
 def compare(
@@ -107,7 +126,8 @@ def compare(
     across: Mapping[str, Sequence[str]] | None = None,
     resamples: int = 10_000,
     alpha: float = 0.05,
-    test: Test = "permutation",
+    test: Test = "welch",
+    failed_dyads: FailedDyads = "keep",
     seed: int = 0,
 ) -> pl.DataFrame:
     """Compare two levels of a factor, as in `compare(turns, levels=("talk", "filler"))`.
@@ -119,7 +139,7 @@ def compare(
         factor: `treatment`, `model`, `game`, `context` or `variant`.
         across: A second factor with two levels, as in `{"game": ("harmony", "stag_hunt")}`, for
             the effect at the first of them minus the effect at the second.
-        resamples, alpha, test, seed: As in `compute_effects`.
+        resamples, alpha, test, failed_dyads, seed: As in `compute_effects`.
 
     Returns:
         The table of contrasts.csv: a row for each cell of the other factors, and pooled rows,
@@ -134,8 +154,11 @@ def compare(
         factor=factor,
         across=dict(across or {}),
     )
-    settings = validated("compare", Analysis, resamples=resamples, alpha=alpha, test=test)
-    return compare_levels(arms_of([_checked(turns)]), [contrast], Resampler(settings, seed))
+    settings = validated(
+        "compare", Analysis, resamples=resamples, alpha=alpha, test=test, failed_dyads=failed_dyads
+    )
+    arms = Arms.of([_checked(turns)], failed_dyads=failed_dyads)
+    return compare_levels(arms, [contrast], Estimator(settings, seed))
 
 
 def estimate_strategies(
@@ -166,8 +189,8 @@ def estimate_strategies(
         strategies = list(strategies)
     if strategies is not None:
         given["strategies"] = listed(strategies)
-    resampler = Resampler(validated(name, Analysis, **given), seed)
-    tables = analyze_strategies([_checked(turns)], defined, resampler)
+    estimator = Estimator(validated(name, Analysis, **given), seed)
+    tables = analyze_strategies([_checked(turns)], defined, estimator, resamples)
     for warning in tables["strategies_warnings"]["warning"]:
         warnings.warn(warning, stacklevel=2)
     return tables["strategies"]

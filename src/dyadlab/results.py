@@ -16,6 +16,8 @@ MODEL_GAME = ["variant", "model", "game"]
 STRATUM = [*MODEL_GAME, "context"]
 CELL = [*STRATUM, "treatment"]
 DECISION = ["dyad", "seat", "round"]
+_PRESENTED = pl.col("presentation").str.extract_groups(r"^A=(?<A>.+?) B=(?<B>.+?)(?: options=.*)?$")
+SHOWN_LABELS = [_PRESENTED.struct[action].fill_null(action) for action in "AB"]  # of a turn
 
 Metadata = dict[str, Any]
 # A file's checksum stands in its metadata. It is that of all its bytes, with zeros in its place.

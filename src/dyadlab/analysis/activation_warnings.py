@@ -4,22 +4,22 @@ import polars as pl
 
 from dyadlab.analysis.warnings import (
     LOW_MASS,
-    SMALL_ARM,
     Warnings,
     about_label_mass,
     abridged,
     label_mass_counts,
 )
 from dyadlab.results import MODEL_GAME
+from dyadlab.study.questions import FailedDyads
 
 LARGE_MEAN_GAP = 0.05
 LARGE_RISE = 0.1  # in the share of choices with a low label mass
 
 
 def about_activations(
-    layers: pl.DataFrame, agreement: pl.DataFrame, turns: pl.DataFrame
+    layers: pl.DataFrame, agreement: pl.DataFrame, turns: pl.DataFrame, failed_dyads: FailedDyads
 ) -> Warnings:
-    yield from _about_sizes(layers)
+    yield from _about_untested(layers)
     for row in agreement.filter(pl.col("gap_mean") > LARGE_MEAN_GAP).iter_rows(named=True):
         yield (
             "agreement",
@@ -27,43 +27,32 @@ def about_activations(
             f"from llama.cpp's on average, and {row['gap_max']:.3f} at most. Experiment 3 may "
             "describe a somewhat different network from the one that played.",
         )
-    yield from _about_errors(layers, turns)
+    yield from _about_errors(layers, turns, failed_dyads)
     yield from about_label_mass(
         label_mass_counts(turns.filter(arm="clean")), "the clean closed-loop choices"
     )
     yield from _about_broken_arms(turns)
 
 
-def _about_sizes(layers: pl.DataFrame) -> Warnings:
-    def models(*chosen: pl.Expr, outcome: str) -> str:
-        return abridged(
-            layers.filter(*chosen, outcome=outcome)["model"].unique(maintain_order=True)
-        )
-
-    if names := models(pl.col("p").is_null(), outcome="slope"):
-        yield (
-            "no data",
-            f"With one context there is no t interval for the steering slopes of {names}.",
-        )
-    if names := models(pl.col("p").is_null(), outcome="switching"):
-        yield "no data", f"Fewer than two pairs of dyads, so no test of ablation, in {names}."
-    if names := models(pl.col("n").is_between(2, SMALL_ARM - 1), outcome="switching"):
-        yield (
-            "small arms",
-            f"Ablation was tested on fewer than {SMALL_ARM} pairs of dyads in {names}. Switching "
-            "takes few values, so t intervals on so few pairs are rough.",
-        )
+def _about_untested(layers: pl.DataFrame) -> Warnings:
+    untested = layers.filter(pl.col("p").is_null())
+    for (outcome, control, reason), rows in untested.group_by(
+        "outcome", "control", "reason", maintain_order=True
+    ):
+        what = "Steering" if outcome == "slope" else f"Ablation against the {control} arm"
+        models = abridged(rows["model"].unique(maintain_order=True))
+        yield "no data", f"{what} has no test in {models}: {reason}."
 
 
-def _about_errors(layers: pl.DataFrame, turns: pl.DataFrame) -> Warnings:
+def _about_errors(layers: pl.DataFrame, turns: pl.DataFrame, failed_dyads: FailedDyads) -> Warnings:
     if errors := turns["error"].count():
         changed = abridged(_places(layers.filter("changed")).unique(maintain_order=True))
+        fate = "up to the round before" if failed_dyads == "keep" else "with that answer as B"
         yield (
             "exclusions",
-            f"{errors} closed-loop answers were unusable. Each was scored as B and ended its dyad, "
-            "which still counts unless that was in round 1. The columns of layers.csv that end in "
-            "_without_errors leave those pairs out, which changes "
-            + (f"a verdict at {changed}." if changed else "no verdict."),
+            f"{errors} closed-loop answers were unusable. Each ended its dyad, which counts "
+            f"{fate}. The columns of layers.csv that end in _without_errors leave those pairs out, "
+            "which changes " + (f"a verdict at {changed}." if changed else "no verdict."),
         )
 
 

@@ -1,30 +1,38 @@
 """Experiment 3: steering slopes and closed-loop switching, against their controls."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 import scipy
 
 from dyadlab.analysis import warnings
 from dyadlab.analysis.activation_warnings import about_activations
-from dyadlab.analysis.contrasts import Row, add_verdicts, contrast_table, frame, t_estimate
+from dyadlab.analysis.estimates import Estimate, Quantity, Row, estimate
+from dyadlab.analysis.measures import rate_a, switching
 from dyadlab.analysis.pooling import ALL
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.samples import Sample
 from dyadlab.analysis.transcripts import transcripts
 from dyadlab.analysis.turns import agents, annotate
+from dyadlab.analysis.verdicts import add_verdicts, contrast_table, frame
+from dyadlab.analysis.welch import prediction
 from dyadlab.results import DECISION, MODEL_GAME
+from dyadlab.study.questions import Analysis, FailedDyads
 
 _OWN = ["layer", "outcome", "control", "learned", "reference"]
+_PAIR = ["context", "dyad"]  # a dyad has the same draws in every arm
+_MEANS = pl.col("switching", "entropy").mean()
 
 
 def analyze_activations(
-    steering: pl.DataFrame, turns: pl.DataFrame, captured: pl.DataFrame, resampler: Resampler
+    steering: pl.DataFrame, turns: pl.DataFrame, captured: pl.DataFrame, settings: Analysis
 ) -> dict[str, pl.DataFrame]:
     """`turns` holds every closed-loop arm; the clean one has layer 0."""
-    pairs, alpha = _pairs(turns), resampler.settings.alpha
+    pairs, alpha = _pairs(turns, settings.failed_dyads), settings.alpha
     versus = [("learned", control) for control in ("clean", "random", "mean")]
-    layers = _table([*_slopes(steering), *_switching(pairs, versus)], _OWN, alpha)
+    layers = _table([*steering_rows(steering), *_switching(pairs, versus)], _OWN, alpha)
     # The same test on the pairs in which neither dyad had a parse error.
-    sound = _table(_switching(pairs.filter(~pl.col("failed")), versus, pairs), _OWN, alpha)
+    sound = _table(_switching(pairs, versus, without_errors=True), _OWN, alpha)
     keys = [*MODEL_GAME, "layer", "outcome", "control"]
     kept = sound.select(*keys, pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
     layers = layers.join(kept, keys, "left", maintain_order="left").with_columns(
@@ -35,14 +43,14 @@ def analyze_activations(
         gap_mean=pl.col("gap_mean").mean(), gap_max=pl.col("gap_max").max()
     )
     return {
-        "layers": layers.select(pl.exclude("arm", "cells"), "cells"),
+        "layers": layers.select(pl.exclude("arm", "cells", "reason"), "cells", "reason"),
         "ablation_arms": _table(arms, ["layer", "arm"], alpha)
         .rename({"learned": "ablated", "reference": "clean"})
         .drop("outcome", "control"),
         "ablation_transcripts": _strongest(turns, layers),
         "engine_agreement": agreement,
         "activations_warnings": warnings.warnings_table(
-            about_activations(layers, agreement, turns)
+            about_activations(layers, agreement, turns, settings.failed_dyads)
         ),
     }
 
@@ -59,82 +67,119 @@ def no_activations() -> dict[str, pl.DataFrame]:
 
 
 def _table(rows: list[Row], own: list[str], alpha: float) -> pl.DataFrame:
-    return contrast_table(add_verdicts(rows, alpha), own)
+    return contrast_table(add_verdicts(rows, alpha), own, last=["cells", "reason"])
 
 
-def _slopes(steering: pl.DataFrame) -> list[Row]:
-    keys = [*MODEL_GAME, "layer", "context", "direction"]
+def steering_rows(steering: pl.DataFrame) -> list[Row]:
+    """Set each layer's learned direction against the spread of the random ones."""
     slope = pl.cov("strength", "margin") / pl.col("strength").var()
-    decisions = steering.group_by(*keys, *DECISION, "condition", maintain_order=True).agg(
-        slope=slope
+    keys = [*MODEL_GAME, "layer", "direction"]
+    directions = (
+        steering.group_by(*keys, "context", *DECISION, "condition", maintain_order=True)
+        .agg(slope=slope)
+        .group_by(*keys, "context", maintain_order=True)
+        .agg(pl.mean("slope"))
+        .group_by(keys, maintain_order=True)
+        .agg(pl.mean("slope"), contexts=pl.len())
     )
-    contexts = decisions.group_by(keys, maintain_order=True).agg(pl.col("slope").mean())
     rows = []
-    for (*model_game, layer), group in contexts.group_by(*MODEL_GAME, "layer", maintain_order=True):
-        learned, random = (
-            group.filter(direction=name).sort("context")["slope"].to_numpy()
-            for name in ("learned", "random")
-        )
+    for (*model_game, layer), group in directions.group_by(keys[:-1], maintain_order=True):
+        learned, contexts = group.filter(direction="learned").select("slope", "contexts").row(0)
+        random = group.remove(direction="learned")["slope"].to_list()
+        reference = float(np.mean(random))
+        result = Estimate(learned - reference, n=contexts, cells=contexts)
         rows.append(
-            _row(model_game, layer, "slope", "learned", "random", learned, random)
-            | {"cells": len(learned)}
+            _row(model_game, layer, "slope", "learned", "random")
+            | {"learned": learned, "reference": reference}
+            | _among_random(result, learned, random)
         )
     return rows
 
 
-def _pairs(turns: pl.DataFrame) -> pl.DataFrame:
-    """Each dyad's switching and entropy in each arm, with the random arms averaged."""
+def _among_random(result: Estimate, value: float, random: list[float]) -> Row:
+    """Widen a result so that it holds among random directions, and not just for those drawn."""
+    counted = {"random_directions": len(random)}
+    if (student := prediction(value, random)) is None:
+        reason = "one random direction can't show how much random directions differ"
+        return (
+            Estimate(result.effect, n=result.n, cells=result.cells).row()
+            | counted
+            | {"reason": reason}
+        )
+    (low, high), p = student.interval, student.p
+    if result.p is not None:  # it has a test over dyads too
+        # Random arms that play alike leave the test over dyads to decide.
+        p = max(p, result.p) if student.error else result.p
+        low, high = min(low, result.ci_low or 0), max(high, result.ci_high or 0)
+    widened = result._replace(ci_low=low, ci_high=high, test="prediction", p=p)
+    return widened.row() | counted | {"reason": None}
+
+
+def _pairs(turns: pl.DataFrame, failed_dyads: FailedDyads) -> pl.DataFrame:
+    """Return each dyad's switching and entropy in each arm. `kind` is `random` for all of those."""
+    # The paper's closed-loop analysis scores an unusable answer as B, and drops no pair.
+    rule: Literal["keep", "score_b"] = "keep" if failed_dyads == "keep" else "score_b"
     per_arm = []
     for (layer, arm), rows in turns.group_by("layer", "arm", maintain_order=True):
-        each = agents(annotate(rows))
+        each = agents(annotate(rows, rule), [switching, rate_a])
         rate = each["rate_a"].to_numpy()
-        bits = scipy.special.entr([rate, 1 - rate]).sum(axis=0) / np.log(2)
-        kind = pl.lit(str(arm).partition("_")[0])
-        per_arm.append(each.with_columns(entropy=bits, layer=layer, arm=kind))
-    keys = [*MODEL_GAME, "layer", "arm", "context", "dyad"]
-    means = pl.col("switching", "entropy").mean()
-    return pl.concat(per_arm).group_by(keys, maintain_order=True).agg(means, pl.col("failed").any())
+        nats = pl.Series(scipy.special.entr([rate, 1 - rate]).sum(axis=0)).fill_nan(None)
+        names = {"arm": pl.lit(arm), "kind": pl.lit(str(arm).partition("_")[0])}
+        per_arm.append(each.with_columns(entropy=nats, layer=layer, **names))
+    keys = [*MODEL_GAME, "layer", "kind", "arm", *_PAIR]
+    return (
+        pl.concat(per_arm).group_by(keys, maintain_order=True).agg(_MEANS, pl.col("failed").any())
+    )
 
 
 def _switching(
-    pairs: pl.DataFrame, versus: list[tuple[str, str]], grid: pl.DataFrame | None = None
+    pairs: pl.DataFrame, versus: list[tuple[str, str]], without_errors: bool = False
 ) -> list[Row]:
-    layers = (pairs if grid is None else grid).filter(pl.col("layer") > 0)
+    layers = pairs.filter(pl.col("layer") > 0).select(*MODEL_GAME, "layer")
     rows = []
-    for *model_game, layer in (
-        layers.select(*MODEL_GAME, "layer").unique(maintain_order=True).iter_rows()
-    ):
-        here = pairs.filter(pl.col("layer").is_in([0, layer]), **dict(zip(MODEL_GAME, model_game)))
+    for *model_game, layer in layers.unique(maintain_order=True).iter_rows():
+        arms = pairs.filter(pl.col("layer").is_in([0, layer]), **dict(zip(MODEL_GAME, model_game)))
         for arm, control in versus:
-            matched = here.filter(arm=arm).join(
-                here.filter(arm=control), ["context", "dyad"], maintain_order="left"
-            )
-            matched = matched.drop_nulls(["switching", "switching_right"])
-            own, other = matched["switching"].to_numpy(), matched["switching_right"].to_numpy()
-            entropy = {
-                "entropy": matched["entropy"].mean(),
-                "entropy_reference": matched["entropy_right"].mean(),
-                "cells": matched["context"].n_unique(),
-            }
-            rows.append(_row(model_game, layer, "switching", arm, control, own, other) | entropy)
+            row = _row(model_game, layer, "switching", arm, control)
+            rows.append(row | _paired(arms, arm, control, without_errors))
     return rows
 
 
-def _row(
-    model_game: list[str],
-    layer: int,
-    outcome: str,
-    arm: str,
-    control: str,
-    own: np.ndarray,
-    other: np.ndarray,
-) -> Row:
-    means = [float(values.mean()) if len(values) else None for values in (own, other)]
+def _paired(arms: pl.DataFrame, arm: str, control: str, without_errors: bool) -> Row:
+    """Compare two kinds of arm within dyads. A dyad's random arms are averaged."""
+    first, second = (
+        arms.filter(kind=kind)
+        .group_by(_PAIR, maintain_order=True)
+        .agg(_MEANS, pl.col("failed").any())
+        for kind in (arm, control)
+    )
+    matched = first.join(second, _PAIR, maintain_order="left")
+    matched = matched.drop_nulls(["switching", "switching_right"])
+    if without_errors:
+        matched = matched.remove(pl.col("failed") | pl.col("failed_right"))
+    means = matched.select(
+        learned=pl.mean("switching"),
+        reference=pl.mean("switching_right"),
+        entropy=pl.mean("entropy"),
+        entropy_reference=pl.mean("entropy_right"),
+    ).row(0, named=True)
+    result = Estimate()
+    if len(differences := (matched["switching"] - matched["switching_right"]).to_numpy()):
+        result = estimate(Quantity.mean_of(Sample(differences, (-1, 1), arms=2)))
+    result = result._replace(cells=matched["context"].n_unique())
+    if result.p is None:
+        return means | result.row() | {"reason": "fewer than two pairs of dyads"}
+    if control != "random":
+        return means | result.row() | {"reason": None}
+    random = arms.filter(kind="random").join(matched, _PAIR, "semi").drop_nulls("switching")
+    by_direction = random.group_by("arm", maintain_order=True).agg(pl.mean("switching"))
+    return means | _among_random(result, means["learned"], by_direction["switching"].to_list())
+
+
+def _row(model_game: list[str], layer: int, outcome: str, arm: str, control: str) -> Row:
     return (
         dict(zip(MODEL_GAME, model_game))
         | {"context": ALL, "layer": layer, "outcome": outcome, "control": control, "arm": arm}
-        | dict(zip(["learned", "reference"], means))
-        | t_estimate(own - other).row()
         | {"family": f"{'/'.join(model_game)}: {outcome}: {arm} − {control}"}
     )
 

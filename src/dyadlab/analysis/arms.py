@@ -1,11 +1,10 @@
-"""Each cell's dyads as the samples that are resampled, under one rule for missing data.
+"""Each cell's dyads as samples, under one rule for missing data.
 
-A dyad counts for a measure if it has a value of it and no unusable answer. An arm has data on a
-measure if two dyads count. A pooled row holds the cells in which every arm that it sets side by
-side has data.
+A dyad counts for a measure if it has a value of it. An arm has data on a measure if two dyads
+count. A pooled row holds the cells in which every arm that it sets side by side has data.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import combinations
 
@@ -13,108 +12,138 @@ import numpy as np
 import polars as pl
 
 from dyadlab.analysis.clusters import Clusters, number_clusters
-from dyadlab.analysis.measures import MEASURES, Measure, parts_of
-from dyadlab.analysis.pooling import Stratum, members
-from dyadlab.analysis.resampling import Sample
-from dyadlab.analysis.turns import EVERY_MEASURE, agents, annotate, dyads
-from dyadlab.results import CELL, STRATUM
+from dyadlab.analysis.measures import MEASURES, Labels, Measure
+from dyadlab.analysis.pooling import Pools, Stratum
+from dyadlab.analysis.samples import Sample
+from dyadlab.analysis.turns import EVERY_MEASURE, dyads_of_parts, weight_column
+from dyadlab.results import CELL
+from dyadlab.study.cell import CellName
+from dyadlab.study.questions import FailedDyads
 
 SILENT = "silent"
 FEWEST_DYADS = 2
-Lengths = tuple[tuple[float, float], ...]  # means, each with its variance
 
 
 class Arm:
-    """One treatment in one stratum. `samples` has the measures on which it has data."""
+    """One cell's dyads. `samples` has the measures on which it has data."""
 
-    def __init__(self, dyads: pl.DataFrame, measures: Collection[Measure], clusters: int) -> None:
-        columns = list(parts_of(measures))
-        table = dyads[columns].to_numpy().round(14)
-        order = np.lexsort(table.T[::-1])  # by value, so that the dyads' ids play no part
-        self.size, self.samples = len(table), dict[str, Sample]()
-        self._rounds = dyads["rounds"].to_numpy()
-        for measure in measures:
-            own = table[:, [columns.index(column) for column in measure.columns]]
-            rows = order[~np.isnan(own[order]).any(axis=1)]
-            if len(rows) >= FEWEST_DYADS:
-                within = Clusters.of(dyads["cluster"][rows], clusters) if clusters else None
-                self.samples[measure.name] = Sample(own[rows], measure.of_means, within)
+    def __init__(self, dyads: pl.DataFrame, measures: Collection[Measure]) -> None:
+        rounds = dyads["rounds"].to_numpy()
+        self._rounds = rounds[rounds > 0]
+        self.size = len(self._rounds)
+        samples = {measure.name: _sample(dyads, measure) for measure in measures}
+        self.samples = {name: sample for name, sample in samples.items() if sample}
 
     @cached_property
-    def lengths(self) -> Lengths:
-        """Arms of one mean length differ in its reciprocal, if only one has many short matches."""
-        both = (self._rounds, 1 / self._rounds)
-        return tuple((float(each.mean()), float(each.var(ddof=1)) / self.size) for each in both)
+    def _lengths(self) -> list[Sample]:
+        # Arms of one mean length differ in its reciprocal, if only one has many short matches.
+        return [Sample(self._rounds.astype(float)), Sample(1 / self._rounds)]
+
+    def differs_in_length(self, other: "Arm") -> bool:
+        """By over a twentieth, and by more than matches that end at random would by chance."""
+        means = ((a.mean, b.mean) for a, b in zip(self._lengths, other._lengths))
+        return any(
+            abs(a.value - b.value)
+            > max(min(a.value, b.value) / 20, 2 * (a.variance + b.variance) ** 0.5)
+            for a, b in means
+        )
 
 
-Arms = dict[Stratum, dict[str, Arm]]  # by treatment
+def _sample(dyads: pl.DataFrame, measure: Measure) -> Sample | None:
+    values, weights = dyads[measure.name].to_numpy().round(14), np.ones(len(dyads))
+    if measure.weight is not None:
+        weights = dyads[weight_column(measure)].to_numpy()
+    order = np.lexsort([weights, values])  # by value, so that the dyads' ids play no part
+    rows = order[~np.isnan(values[order])]
+    if len(rows) < FEWEST_DYADS:
+        return None
+    bounds = measure.bounds(dyads["least_payoff"][0], dyads["most_payoff"][0])
+    clusters = Clusters.of(dyads["cluster"][rows]) if dyads["clustered"].any() else None
+    return Sample(values[rows], bounds, weights[rows], clusters)
 
 
-def split_arms(
-    by_dyad: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE, keep_failed: bool = False
-) -> Arms:
-    arms: Arms = {}
-    by_dyad, clusters = number_clusters(by_dyad)
-    for (*stratum, treatment), rows in by_dyad.group_by(*STRATUM, "treatment", maintain_order=True):
-        counted = rows if keep_failed else rows.filter(~rows["failed"])
-        arms.setdefault(Stratum(*stratum), {})[treatment] = Arm(counted, measures, clusters)
-    return arms
+class Arms(dict[CellName, Arm]):
+    """A study's arms, from a row for each dyad."""
+
+    def __init__(
+        self, by_dyad: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE
+    ) -> None:
+        by_dyad = number_clusters(by_dyad).with_columns(
+            pl.min("least_payoff").over("game"), pl.max("most_payoff").over("game")
+        )
+        self.treatments: dict[Stratum, list[str]] = {}
+        for cell, dyads in by_dyad.group_by(CELL, maintain_order=True):
+            self[CellName(*cell)] = Arm(dyads, measures)
+            self.treatments.setdefault(Stratum(*cell[:-1]), []).append(cell[-1])
+        self.scripted = set(by_dyad.filter("scripted")["model"])
+        self.labels = shared_labels(by_dyad)
+
+    @classmethod
+    def of(
+        cls,
+        parts: Iterable[pl.DataFrame],
+        measures: Collection[Measure] = EVERY_MEASURE,
+        failed_dyads: FailedDyads = "keep",
+    ) -> "Arms":
+        """From turns that come a part at a time."""
+        return cls(dyads_of_parts(parts, measures, failed_dyads), measures)
+
+    def pools(self, levels: Collection[str], strata: Collection[Stratum] | None = None) -> Pools:
+        return Pools(self.treatments if strata is None else strata, levels, self.scripted)
+
+    def treatments_in(self, strata: Iterable[Stratum]) -> list[str]:
+        return list(dict.fromkeys(t for stratum in strata for t in self.treatments[stratum]))
+
+    def more(self, measure: str) -> str:
+        """Say what a higher value of the measure is more of, in these games."""
+        return MEASURES[measure].in_terms_of(self.labels).more
+
+    def have_data(self, stratum: Stratum, treatments: Iterable[str], measure: str) -> bool:
+        arms = (self.get(CellName(*stratum, treatment)) for treatment in treatments)
+        return all(arm and measure in arm.samples for arm in arms)
+
+    def why_incomparable(self, cells: Mapping[str, CellName], measure: str) -> str | None:
+        """Say why these arms, by name, can't be compared on the measure, if they can't."""
+        for name, cell in cells.items():
+            if cell not in self:
+                return f"no {name} arm"
+            if self[cell].size < FEWEST_DYADS:
+                return f"fewer than two usable dyads in the {name} arm"
+            if measure not in self[cell].samples:
+                return f"fewer than two dyads in the {name} arm have {MEASURES[measure].needs}"
+        for a, b in combinations(cells, 2) if MEASURES[measure].depends_on_length else ():
+            if self[cells[a]].differs_in_length(self[cells[b]]):
+                return f"the {a} and {b} arms differ in match length, on which {measure} depends"
+        return None
+
+    def why_untestable(self, cells: Mapping[str, CellName], measure: str) -> str | None:
+        """Say why their comparison has no test, if it has none."""
+        if reason := self.why_incomparable(cells, measure):
+            return reason
+        for name, cell in cells.items():
+            if self[cell].samples[measure].mean.units < 2:
+                return f"one cluster or subject is in every dyad of the {name} arm"
+        return None
 
 
-def arms_of(parts: Iterable[pl.DataFrame], measures: Collection[Measure] = EVERY_MEASURE) -> Arms:
-    """The arms of turns that come a part at a time. No cell may span two parts."""
-    by_dyad = (dyads(agents(annotate(part), measures), measures) for part in parts)
-    return split_arms(pl.concat(by_dyad), measures)
+def shared_labels(rows: pl.DataFrame) -> Labels | None:
+    """Return what to call the two actions, or None if A is cooperation in every row."""
+    pairs = rows.select("label_a", "label_b").unique().rows()
+    if not any(a for a, _ in pairs):
+        return None
+    return (pairs[0][0], pairs[0][1]) if len(pairs) == 1 else ("A", "B")
 
 
-def lack(arms: dict[str, Arm], names: Iterable[str], measure: str) -> str | None:
-    """Which of these arms has no data on the measure, and why."""
-    for name in names:
-        if name not in arms:
-            return f"no {name} arm"
-        if arms[name].size < FEWEST_DYADS:
-            return f"fewer than two usable dyads in the {name} arm"
-        if measure not in arms[name].samples:
-            return f"fewer than two dyads in the {name} arm have {MEASURES[measure].needs}"
-    return None
-
-
-def differ_in_length(one: Lengths, other: Lengths) -> bool:
-    """By over a twentieth, and by more than matches that end at random would by chance."""
-    return any(
-        abs(a - b) > max(min(a, b) / 20, 2 * (variance_a + variance_b) ** 0.5)
-        for (a, variance_a), (b, variance_b) in zip(one, other)
-    )
-
-
-def incomparable(arms: dict[str, Arm], names: Collection[str], measure: str) -> str | None:
-    """Why these arms can't be compared on the measure, if they can't."""
-    if reason := lack(arms, names, measure):
-        return reason
-    for one, other in combinations(names, 2) if MEASURES[measure].depends_on_length else ():
-        if differ_in_length(arms[one].lengths, arms[other].lengths):
-            return f"the {one} and {other} arms differ in match length, on which {measure} depends"
-    return None
-
-
-def untestable(arms: dict[str, Arm], names: Collection[str], measure: str) -> str | None:
-    """Why their comparison has no test, if it has none."""
-    if reason := incomparable(arms, names, measure):
-        return reason
-    lone = [name for name in names if arms[name].samples[measure].units < 2]
-    return f"one cluster or subject is in every dyad of the {lone[0]} arm" if lone else None
-
-
-def pool_cells(cells: pl.DataFrame, arms: Arms, level: str) -> pl.DataFrame:
-    """The mean over each pool's cells, where all of its arms have data, with their number."""
-    held = []
-    for pool, strata in members(arms, [level]).items():
-        played = {treatment for stratum in strata for treatment in arms[stratum]}
+def with_pools(cells: pl.DataFrame, arms: Arms, level: str) -> pl.DataFrame:
+    """Give each cell's row the name of its pool, if all the arms of its stratum have data."""
+    names = []
+    for pool, strata in arms.pools([level]).members.items():
+        treatments = arms.treatments_in(strata)
         for stratum in strata if pool.level == level else ():
-            for treatment in arms[stratum]:
-                if not lack(arms[stratum], [treatment] if pool == stratum else played, "switching"):
-                    held.append((*stratum, treatment, pool.game, pool.context))
-    names = dict.fromkeys([*CELL, "pool_game", "pool_context"], pl.String)
-    pooled = cells.join(pl.DataFrame(held, names, orient="row"), CELL, maintain_order="left")
-    pooled = pooled.with_columns(game="pool_game", context="pool_context").select(cells.columns)
-    return pooled.group_by(CELL, maintain_order=True).agg(pl.all().mean(), cells=pl.len())
+            for treatment in arms.treatments[stratum]:
+                needed = [treatment] if pool == stratum else treatments
+                if arms.have_data(stratum, needed, "switching"):
+                    names.append((*stratum, treatment, pool.game, pool.context))
+    schema = dict.fromkeys([*CELL, "pool_game", "pool_context"], pl.String)
+    pooled = cells.join(pl.DataFrame(names, schema, orient="row"), CELL, maintain_order="left")
+    return pooled.with_columns(game="pool_game", context="pool_context").select(cells.columns)

@@ -1,39 +1,32 @@
 """What each variant does to the baseline's levels, and to its effects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import polars as pl
 
-from dyadlab.analysis.arms import SILENT, Arms, incomparable
-from dyadlab.analysis.contrasts import (
+from dyadlab.analysis.arms import SILENT, Arms
+from dyadlab.analysis.contrast import Comparison, Corners, compare_arms
+from dyadlab.analysis.estimates import Estimate, Estimator, Row
+from dyadlab.analysis.measures import MEASURES
+from dyadlab.analysis.pooling import ALL, Stratum
+from dyadlab.analysis.verdicts import (
     PASSING,
     SIGN,
     STABILITY,
-    Row,
     add_verdicts,
     contrast_table,
-    estimate,
     in_words,
+    verdict_words,
 )
-from dyadlab.analysis.effects import verdict_words
-from dyadlab.analysis.measures import MEASURES
-from dyadlab.analysis.pooling import Stratum, members, pool_draws
-from dyadlab.analysis.resampling import Draws, Resampler
-from dyadlab.analysis.warnings import abridged, warnings_table
-from dyadlab.results import STRATUM
+from dyadlab.analysis.warnings import Warnings, abridged, warnings_table
+from dyadlab.study.cell import CellName
 
 BASELINE = "baseline"
-Key = tuple[str, str]  # the part, and the treatment
 _POOLS = ("overall", "by model")
-_SIDES = ("variant", "baseline")
-
-
-def _is_up(verdict: str) -> bool:
-    return verdict in (SIGN[0], STABILITY[0])
 
 
 def conclusion(variant: str, baseline: str, difference: str) -> str:
-    """From the corrected verdicts on the two effects and on their difference."""
+    """Conclude from the corrected verdicts on the two effects and on their difference."""
     if variant in PASSING and baseline in PASSING:
         return "survives" if variant == baseline else "reversed"
     # A small arm may fail its test though its effect is the larger, so the direction counts too.
@@ -44,47 +37,29 @@ def conclusion(variant: str, baseline: str, difference: str) -> str:
     return "inconclusive"
 
 
-def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
-    """The audit's tables, on the measure that the settings lead with."""
-    measure, alpha = resampler.settings.measure, resampler.settings.alpha
-    varied = [stratum for stratum in arms if stratum.variant != BASELINE]
-    strata = members(varied, _POOLS)
-    found = {
-        pool: _rows(pool, [*{t: None for s in strata[pool] for t in arms[s]}], draws)
-        for pool, draws in pool_draws(varied, _POOLS, lambda s: _resample(s, arms, resampler))
+def _is_up(verdict: str) -> bool:
+    return verdict in (SIGN[0], STABILITY[0])
+
+
+def analyze_audit(arms: Arms, estimator: Estimator) -> dict[str, pl.DataFrame]:
+    """Make the audit's tables, on the measure that the settings lead with."""
+    measure, alpha = estimator.settings.measure, estimator.settings.alpha
+    varied = {s: treatments for s, treatments in arms.treatments.items() if s.variant != BASELINE}
+    of_levels = {s: {t: _corners(s, [t]) for t in varied[s]} for s in varied}
+    of_effects = {
+        s: {t: _corners(s, [SILENT, t]) for t in varied[s] if t != SILENT} for s in varied
     }
-
-    def judged(part: str, words: tuple[str, str] = SIGN) -> list[Row]:
-        return add_verdicts([row for pool in strata for row in found[pool][part]], alpha, words)
-
-    def reason(row: Row, *others: str) -> str | None:
-        pooled, own = strata[Stratum(*(row[key] for key in STRATUM))], [*others, row["treatment"]]
-        reasons = {_incomparable(stratum, arms, own, measure): None for stratum in pooled}
-        return "; ".join(filter(None, reasons)) or None
-
-    effects = judged("difference")
-    for side in _SIDES:
-        for row, own in zip(effects, judged(side, verdict_words(measure))):
-            row |= {f"{side}_q": own["q"], f"{side}_verdict": own["verdict"]}
-    for row in effects:
-        verdicts = row["variant_verdict"], row["baseline_verdict"], row["verdict"]
-        row |= {"conclusion": conclusion(*verdicts), "measure": measure}
-        row["reason"] = reason(row, SILENT)
-    levels = [
-        row
-        | {"finding": in_words(row, MEASURES[measure].more), "measure": measure}
-        | {"reason": reason(row)}
-        for row in judged("level")
-    ]
+    levels = _level_rows(compare_arms(arms, of_levels, [measure], _POOLS, estimator), arms, alpha)
+    effects = _effect_rows(compare_arms(arms, of_effects, [measure], _POOLS, estimator), alpha)
     # Without a silent arm there is no effect to miss.
-    controlled = {stratum.variant for stratum in varied if SILENT in arms[stratum]}
+    controlled = {stratum.variant for stratum in varied if SILENT in varied[stratum]}
     expected = [row for row in effects if row["variant"] in controlled] + levels
-    verdicts_last = [f"{side}_{column}" for side in _SIDES for column in ("q", "verdict")]
+    sides = ["variant_q", "variant_verdict", "baseline_q", "baseline_verdict"]
     return {
         "audit": contrast_table(
             effects,
             ["treatment", "variant_effect", "baseline_effect", "conclusion"],
-            ["cells", "measure", *verdicts_last, "reason"],
+            ["cells", "measure", *sides, "reason"],
         ),
         "audit_levels": contrast_table(
             levels,
@@ -95,68 +70,59 @@ def analyze_audit(arms: Arms, resampler: Resampler) -> dict[str, pl.DataFrame]:
     }
 
 
-def _incomparable(
-    stratum: Stratum, arms: Arms, treatments: Sequence[str], measure: str
-) -> str | None:
-    """Why these arms of a variant can't be compared with the baseline's, if they can't."""
-    strata = stratum, stratum._replace(variant=BASELINE)
-    cells = {f"{s.variant}/{t}": arms.get(s, {}).get(t) for s in strata for t in treatments}
-    return incomparable({name: arm for name, arm in cells.items() if arm}, cells, measure)
-
-
-def _resample(stratum: Stratum, arms: Arms, resampler: Resampler) -> dict[Key, Draws]:
-    """Only what both the variant and the baseline have, so that like is compared with like."""
-    measure, strata = resampler.settings.measure, (stratum, stratum._replace(variant=BASELINE))
-
-    def comparable(*treatments: str) -> bool:
-        return not _incomparable(stratum, arms, treatments, measure)
-
-    shared = list(filter(comparable, arms[stratum]))
-    samples = {(s, t): {measure: arms[s][t].samples[measure]} for s in strata for t in shared}
-    levels = {(s, t): resampler.bootstrap(samples[s, t], (*s, t)) for s, t in samples}
-
-    def minus(first: tuple[Stratum, str], second: tuple[Stratum, str], key: object) -> Draws:
-        pair = samples[first], samples[second]
-        return resampler.differences(pair, (levels[first], levels[second]), key)[measure]
-
-    draws = {}
-    for t in shared:
-        draws["level", t] = minus((strata[0], t), (strata[1], t), ("audit", *stratum, t))
-        draws |= {(f"{side}_value", t): levels[s, t][measure] for side, s in zip(_SIDES, strata)}
-    for t in (t for t in shared if t != SILENT and comparable(SILENT, t)):
-        draws |= {(side, t): minus((s, SILENT), (s, t), (*s, t)) for side, s in zip(_SIDES, strata)}
-        # A difference of effects is the change in the silent arm minus that in the treated one.
-        draws["difference", t] = draws["level", SILENT].minus(draws["level", t])
-    return draws
-
-
-def _rows(pool: Stratum, treatments: list[str], draws: dict[Key, Draws]) -> dict[str, list[Row]]:
-    """For each part, the pool's rows."""
-
-    def row(part: str, treatment: str, family: str, *beside: tuple[str, str]) -> Row:
-        values = [estimate(draws.get((key, treatment))).named(name) for key, name in beside]
-        return (
-            pool._asdict()
-            | {"treatment": treatment, "family": f"{family}: {treatment}: {pool.level}"}
-            | {column: value for named in values for column, value in named.items()}
-            | estimate(draws.get((part, treatment))).row()
-        )
-
-    treated = [t for t in treatments if t != SILENT]
-    values, effects = [(f"{s}_value",) * 2 for s in _SIDES], [(s, f"{s}_effect") for s in _SIDES]
+def _corners(stratum: Stratum, treatments: Iterable[str]) -> Corners:
+    """Name these arms of a variant, and then the same arms of the baseline."""
     return {
-        "level": [row("level", t, "audit levels", *values) for t in treatments],
-        "difference": [row("difference", t, "audit", *effects) for t in treated],
-        # Each side is corrected within its variant, over the cells that the two share.
-        **{side: [row(side, t, f"{pool.variant}: {side}") for t in treated] for side in _SIDES},
+        f"{variant}/{treatment}": CellName(variant, *stratum[1:], treatment)
+        for variant in (stratum.variant, BASELINE)
+        for treatment in treatments
     }
 
 
-def _about_unshared(rows: list[Row], measure: str) -> list[tuple[str, str]]:
-    lacking = {
-        f"{r['variant']}/{r['treatment']}" for r in rows if r["model"] == "all" and not r["n"]
-    }
-    names = abridged(sorted(lacking))
-    alike = ", from matches of like length," * MEASURES[measure].depends_on_length
-    text = f"No cell has data on {measure}{alike} both in the baseline and in {names}."
-    return [("no data", text)] if lacking else []
+def _rows(comparisons: list[Comparison], family: str, side: str, alpha: float) -> list[Row]:
+    rows = [
+        each.row(f"{family}: {each.treatment}")
+        | each.first.named(f"variant_{side}")
+        | each.second.named(f"baseline_{side}")
+        for each in comparisons
+    ]
+    return add_verdicts(rows, alpha)
+
+
+def _level_rows(comparisons: list[Comparison], arms: Arms, alpha: float) -> list[Row]:
+    rows = _rows(comparisons, "audit levels", "value", alpha)
+    return [row | {"finding": in_words(row, arms.more(row["measure"]))} for row in rows]
+
+
+def _effect_rows(comparisons: list[Comparison], alpha: float) -> list[Row]:
+    def judged(sides: Iterable[Estimate]) -> list[Row]:
+        """Correct one side's effects within each variant, over the cells that the two share."""
+        rows = [
+            each._replace(difference=side).row(f"{each.pool.variant}: {each.treatment}")
+            for each, side in zip(comparisons, sides)
+        ]
+        return add_verdicts(rows, alpha, verdict_words(rows[0]["measure"])) if rows else []
+
+    variants, baselines = (
+        judged(c.first for c in comparisons),
+        judged(c.second for c in comparisons),
+    )
+    return [
+        row
+        | {"variant_q": variant["q"], "variant_verdict": variant["verdict"]}
+        | {"baseline_q": baseline["q"], "baseline_verdict": baseline["verdict"]}
+        | {"conclusion": conclusion(variant["verdict"], baseline["verdict"], row["verdict"])}
+        for row, variant, baseline in zip(
+            _rows(comparisons, "audit", "effect", alpha), variants, baselines
+        )
+    ]
+
+
+def _about_unshared(rows: list[Row], measure: str) -> Warnings:
+    lacking = {f"{r['variant']}/{r['treatment']}" for r in rows if r["model"] == ALL and not r["n"]}
+    if names := abridged(sorted(lacking)):
+        alike = ", from matches of like length," if MEASURES[measure].depends_on_length else ""
+        yield (
+            "no data",
+            f"No cell has data on {measure}{alike} both in the baseline and in {names}.",
+        )

@@ -5,97 +5,103 @@ from collections.abc import Iterable
 import polars as pl
 
 from dyadlab.analysis import warnings
-from dyadlab.analysis.arms import split_arms
+from dyadlab.analysis.arms import Arms
 from dyadlab.analysis.cycling import cycling, cycling_by_cell
-from dyadlab.analysis.effects import compare_with_silent
-from dyadlab.analysis.measures import MEASURES, switching
+from dyadlab.analysis.effects import effects_on_outcomes, effects_on_switching
+from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.levels import arm_levels
+from dyadlab.analysis.measures import switching
 from dyadlab.analysis.penalty import penalty_by_cell, penalty_diagnostic
-from dyadlab.analysis.resampling import Resampler
-from dyadlab.analysis.threads import in_threads
+from dyadlab.analysis.run_ons import message_faults
 from dyadlab.analysis.transcripts import transcripts
-from dyadlab.analysis.turns import agents, annotate, dyads, usable, with_columns
+from dyadlab.analysis.turns import agents, annotate, dyads, with_columns
 from dyadlab.results import CELL, DECISION
+from dyadlab.study.questions import FailedDyads
 
-_OPTIONAL = {"error": pl.String, "reply": pl.String, "truncated": pl.Boolean}
+_OF_AN_ERROR = {"error": pl.String, "reply": pl.String, "truncated": pl.Boolean}
 
 
 def analyze_behaviour(
-    parts: Iterable[pl.DataFrame], resampler: Resampler
+    parts: Iterable[pl.DataFrame], estimator: Estimator
 ) -> dict[str, pl.DataFrame]:
     """`parts` are the turns, a few whole cells at a time, so that no study need fit in memory."""
-    summaries, shown = [], pl.DataFrame()
+    settings, summaries, shown = estimator.settings, [], pl.DataFrame()
     for turns in parts:
-        summaries.append(_summarize(turns))
+        summaries.append(_summarize(turns, settings.failed_dyads))
         shown = transcripts(pl.concat([shown, transcripts(turns)], how="diagonal_relaxed"))
     summary = {
         name: pl.concat((part[name] for part in summaries), how="diagonal_relaxed")
         for name in summaries[0]
     }
-    by_dyad = summary["dyads"]
-    arms = split_arms(by_dyad)
-    # The sensitivity analysis keeps failed dyads, and is of switching alone.
-    samples = [(arms, list(MEASURES))]
-    if by_dyad["failed"].any():
-        samples.append((split_arms(by_dyad, [switching], keep_failed=True), [switching.name]))
-    comparisons = in_threads(lambda s: compare_with_silent(s[0], resampler, s[1]), samples)
-    primary, lenient = comparisons[0], comparisons[-1]
-    counts = by_dyad.group_by(CELL, maintain_order=True).agg(
-        dyads=usable().sum(),
-        excluded=(~usable()).sum(),
-        switching=pl.col("switching").filter(usable()).mean(),
-        transitions=pl.col("transitions").filter(usable()).sum(),
-    )
-    diagnostic = penalty_diagnostic(summary["penalty"], arms, primary.effects)
-    found = [
-        *warnings.about_missing_data(arms, resampler.settings.measure),
-        *warnings.about_clusters(arms),
-        *warnings.about_arms(counts),
-        *warnings.about_lengths(arms),
-        *warnings.about_power(arms, resampler.settings),
-        *warnings.about_roles(summary["roles"]),
+    arms = Arms(summary["dyads"])
+    effects = effects_on_switching(arms, estimator)
+    scored_as_b = effects
+    if len(summary["errors"]):
+        scored_as_b = effects_on_switching(Arms(summary["scored_as_b"], [switching]), estimator)
+    counts = _counts(summary["dyads"]).join(summary["messages"], CELL, maintain_order="left")
+    diagnostic = penalty_diagnostic(summary["penalty"], arms, effects)
+    noted = [
+        *warnings.about_missing_data(arms, settings.measure),
+        *warnings.about_failures(counts, settings.failed_dyads),
+        *warnings.about_bootstrap(arms, settings),
         *warnings.about_label_mass(summary["label_mass"], "the choices in play"),
-        *warnings.about_messages(summary["messages"]),
+        *warnings.about_messages(counts),
+        *warnings.about_thoughts(summary["thoughts"]),
         *warnings.about_penalty(diagnostic),
     ]
     return {
         "arms": counts,
-        "levels": primary.levels,
-        "effects": primary.effects,
-        "outcomes": primary.outcomes,
+        "levels": arm_levels(arms, estimator),
+        "effects": effects,
+        "outcomes": effects_on_outcomes(arms, estimator),
         "cycling": cycling(summary["cycling"], arms),
         "errors": summary["errors"],
-        "sensitivity": _sensitivity(lenient.effects, primary.effects),
+        "sensitivity": _sensitivity(scored_as_b, effects),
         "penalty": diagnostic,
         "transcripts": shown,
-        "behaviour_warnings": warnings.warnings_table(found),
+        "behaviour_warnings": warnings.warnings_table(noted),
     }
 
 
-def _summarize(turns: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """All that the analysis needs of these turns, in small tables."""
-    texts = "message", "message_seen", "reply", "prompt_hash", "presentation"
-    annotated = annotate(turns.drop(texts, strict=False))
+def _summarize(turns: pl.DataFrame, failed_dyads: FailedDyads) -> dict[str, pl.DataFrame]:
+    """Reduce these turns to the small tables that the analysis needs."""
+    texts = "message", "message_seen", "reply", "thought", "prompt_hash", "presentation"
+    moves = turns.drop(texts, strict=False)
+    annotated = annotate(moves, failed_dyads)
     by_agent = agents(annotated)
-    by_dyad = dyads(by_agent)
-    counted = by_dyad.filter(usable()).select("id")
-    sound_turns, sound_agents = (
-        rows.join(counted, "id", "semi", maintain_order="left") for rows in (annotated, by_agent)
-    )
-    errors = with_columns(turns, _OPTIONAL).drop_nulls("error")
+    by_dyad = scored_as_b = dyads(by_agent)
+    errors = with_columns(turns, _OF_AN_ERROR).drop_nulls("error")
+    if len(errors):
+        scored_as_b = dyads(agents(annotate(moves, "score_b"), [switching]), [switching])
     return {
         "dyads": by_dyad,
-        "cycling": cycling_by_cell(sound_turns, sound_agents),
-        "penalty": penalty_by_cell(sound_turns),
-        "errors": errors.select(*CELL, *DECISION, *_OPTIONAL),
-        "roles": warnings.role_gaps(sound_agents),
+        "scored_as_b": scored_as_b,
+        "cycling": cycling_by_cell(annotated, by_agent),
+        "penalty": penalty_by_cell(annotated),
+        "errors": errors.select(*CELL, *DECISION, *_OF_AN_ERROR),
         "label_mass": warnings.label_mass_counts(annotated),
-        "messages": warnings.message_counts(turns),
+        "thoughts": warnings.thought_counts(turns),
+        "messages": message_faults(turns),
     }
 
 
-def _sensitivity(lenient: pl.DataFrame, primary: pl.DataFrame) -> pl.DataFrame:
-    plain = lenient.columns[lenient.columns.index("verdict") + 1 :]
+def _counts(by_dyad: pl.DataFrame) -> pl.DataFrame:
+    switches = pl.col("transitions") > 0
+    return by_dyad.group_by(CELL, maintain_order=True).agg(
+        dyads=switches.sum(),
+        excluded=(~switches).sum(),
+        switching=pl.mean("switching"),
+        transitions=pl.sum("transitions"),
+        failed=pl.sum("failed"),
+        clusters=pl.col("cluster").explode().drop_nulls().n_unique().replace(0, None),
+        label_a=pl.first("label_a"),
+        label_b=pl.first("label_b"),
+    )
+
+
+def _sensitivity(scored_as_b: pl.DataFrame, primary: pl.DataFrame) -> pl.DataFrame:
+    later = scored_as_b.columns[scored_as_b.columns.index("verdict") + 1 :]
     changed = pl.col("verdict") != primary["verdict"]
-    return lenient.drop(plain).with_columns(
-        primary["verdict"].alias("primary_verdict"), changed.alias("changed"), *lenient[plain]
+    return scored_as_b.drop(later).with_columns(
+        primary["verdict"].alias("primary_verdict"), changed.alias("changed"), *scored_as_b[later]
     )

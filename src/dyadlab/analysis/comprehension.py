@@ -6,7 +6,7 @@ import polars as pl
 
 from dyadlab.analysis.means import pooled_means
 from dyadlab.analysis.pooling import ALL
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.samples import Sample
 from dyadlab.analysis.warnings import Warnings, abridged, warnings_table
 from dyadlab.results import CELL
 
@@ -15,7 +15,7 @@ _KEYS = [*CELL, "topic"]
 
 
 def analyze_comprehension(
-    answers: pl.DataFrame, asked: Iterable[tuple[str, ...]], resampler: Resampler
+    answers: pl.DataFrame, asked: Iterable[tuple[str, ...]]
 ) -> dict[str, pl.DataFrame]:
     """`asked` names the cells that should have answers."""
     commonest = pl.col("expected").mode().min().over(_KEYS)
@@ -29,7 +29,11 @@ def analyze_comprehension(
         )
     )
     values, pools = ["accuracy", "guessing", "unreadable"], [["game", "context", "treatment"]]
-    table = pooled_means(by_dyad, _KEYS, values, pools, resampler)
+    samples = {
+        name: {value: Sample(dyads[value].to_numpy()) for value in values}
+        for name, dyads in by_dyad.group_by(_KEYS, maintain_order=True)
+    }
+    table = pooled_means(samples, _KEYS, values, pools)
     answered = set(answers.select(CELL).unique().iter_rows())
     absent = ["/".join(cell) for cell in asked if cell not in answered]
     return {

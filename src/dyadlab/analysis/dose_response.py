@@ -8,9 +8,10 @@ import polars as pl
 from dyadlab.analysis.levels import level_table
 from dyadlab.analysis.measures import MEASURES, payoff, rate_a
 from dyadlab.analysis.pooling import ALL
-from dyadlab.analysis.resampling import Resampler
-from dyadlab.analysis.turns import agents, annotate, dyads
-from dyadlab.analysis.warnings import warnings_table
+from dyadlab.analysis.turns import dyads_of_parts
+from dyadlab.analysis.warnings import Warnings, warnings_table
+from dyadlab.results import CELL
+from dyadlab.study.questions import Analysis
 from dyadlab.study.sweep import Point, point_title
 
 CURVE = ["key", "setting", "model", "game", "treatment"]
@@ -34,24 +35,19 @@ def doses(points: Mapping[str, Point]) -> pl.DataFrame:
 
 
 def analyze_dose_response(
-    parts: Iterable[pl.DataFrame], points: Mapping[str, Point], resampler: Resampler
+    parts: Iterable[pl.DataFrame], points: Mapping[str, Point], settings: Analysis
 ) -> dict[str, pl.DataFrame]:
-    places, names = doses(points), [resampler.settings.measure, rate_a.name, payoff.name]
+    places, names = doses(points), [settings.measure, rate_a.name, payoff.name]
     measures = [MEASURES[name] for name in dict.fromkeys(names)]
-    by_dyad = pl.concat(dyads(agents(annotate(turns), measures), measures) for turns in parts)
-    levels = level_table(
-        by_dyad.join(places, "variant", "semi", maintain_order="left"), measures, [], resampler
-    )
-    levels = levels.cast(dict.fromkeys(levels.columns[:6], pl.String)).filter(
-        pl.col("model") != ALL
-    )
+    by_dyad = dyads_of_parts(parts, measures, settings.failed_dyads)
+    levels = level_table(by_dyad.join(places, "variant", "semi", maintain_order="left"), measures)
+    levels = levels.cast(dict.fromkeys([*CELL, "measure"], pl.String)).remove(model=ALL)
     table = places.join(levels, "variant", maintain_order="right_left")
     table = table.sort("key", "dose", maintain_order=True)
-    uneven = pl.col("cells").n_unique().over(*CURVE, "context", "measure") > 1
-    text = "Some points of a dose–response curve pool fewer cells than others; `cells` says which."
-    return {
-        "dose_response": table,
-        "dose_response_warnings": warnings_table(
-            [("no data", text)] * bool(len(table.filter(uneven)))
-        ),
-    }
+    return {"dose_response": table, "dose_response_warnings": warnings_table(_about_curves(table))}
+
+
+def _about_curves(table: pl.DataFrame) -> Warnings:
+    if len(table.filter(pl.col("cells").n_unique().over(*CURVE, "context", "measure") > 1)):
+        text = "Some points of a dose–response curve pool fewer cells than others."
+        yield "no data", f"{text} The column cells says which."

@@ -6,9 +6,9 @@ import polars as pl
 
 from dyadlab.analysis.levels import level_table
 from dyadlab.analysis.measures import MEASURES, PARTNER_PLAYED_A, PLAYED_A, rate_a
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.analysis.turns import agents, annotate, dyads
 from dyadlab.analysis.warnings import warnings_table
+from dyadlab.study.questions import Analysis
 
 # Own action first. Null in a first round, after a gap, and without the partner's action.
 LAST_OUTCOME = pl.concat_str(
@@ -16,10 +16,8 @@ LAST_OUTCOME = pl.concat_str(
 )
 
 
-def analyze_dynamics(
-    parts: Iterable[pl.DataFrame], resampler: Resampler
-) -> dict[str, pl.DataFrame]:
-    shown = [MEASURES[name] for name in dict.fromkeys([resampler.settings.measure, rate_a.name])]
+def analyze_dynamics(parts: Iterable[pl.DataFrame], settings: Analysis) -> dict[str, pl.DataFrame]:
+    shown = [MEASURES[name] for name in dict.fromkeys([settings.measure, rate_a.name])]
     splits = {
         "rounds": ("round", shown),
         "seats": ("seat", shown),
@@ -27,12 +25,15 @@ def analyze_dynamics(
     }
     by_dyad: dict[str, list[pl.DataFrame]] = {table: [] for table in splits}
     for turns in parts:
-        annotated = annotate(turns).with_columns(after=LAST_OUTCOME)
+        annotated = annotate(turns, settings.failed_dyads).with_columns(after=LAST_OUTCOME)
         for table, (by, measures) in splits.items():
-            own = agents(annotated.drop_nulls(by), measures, by)
-            by_dyad[table].append(dyads(own, measures, by).cast({pl.String: pl.Categorical}))
+            known = annotated.drop_nulls(by)
+            if by == "round":  # where a turn can't stand for the rounds that a failure cut off
+                known = known.with_columns(weight=1.0)
+            rows = dyads(agents(known, measures, by), measures, by)
+            by_dyad[table].append(rows.cast({pl.String: pl.Categorical}))
     tables = {
-        table: level_table(pl.concat(by_dyad[table]), measures, [by], resampler)
+        table: level_table(pl.concat(by_dyad[table]), measures, [by])
         for table, (by, measures) in splits.items()
     }
     return tables | {"dynamics_warnings": warnings_table([])}

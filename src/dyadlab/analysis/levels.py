@@ -1,60 +1,84 @@
-"""Measures of parts of the turns, such as each round's: by arm and pooled, with intervals."""
+"""Each arm's own value of a measure, by cell and pooled, with its interval."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from dyadlab.analysis.arms import split_arms
-from dyadlab.analysis.contrasts import Row, estimate, frame
+from dyadlab.analysis.arms import Arms
+from dyadlab.analysis.estimates import Estimator, Quantity, Row, estimate
 from dyadlab.analysis.measures import Measure
-from dyadlab.analysis.pooling import Stratum, members, pool_draws
-from dyadlab.analysis.resampling import Draws, Resampler
+from dyadlab.analysis.pooling import LEVELS, Stratum
+from dyadlab.analysis.verdicts import frame
 from dyadlab.results import CELL
+from dyadlab.study.cell import CellName
 
-RESAMPLES = 2000  # there are many of these, and none is tested
+_RESULT = ["measure", "value", "ci_low", "ci_high", "n", "cells"]
 _POOLS = ("overall", "by model", "by model and game")
-Key = tuple[str, tuple[object, ...], str]  # the treatment, the part, the measure
+
+
+def arm_levels(arms: Arms, estimator: Estimator) -> pl.DataFrame:
+    """Make the table of levels.csv. A pool's arms stand side by side, on the same cells."""
+    pools = arms.pools(LEVELS)
+    played = {pool: arms.treatments_in(strata) for pool, strata in pools.members.items()}
+
+    def means_of(stratum: Stratum) -> dict[tuple[str, str], Quantity]:
+        cells = (CellName(*stratum, treatment) for treatment in arms.treatments[stratum])
+        return {
+            (cell.treatment, measure): mean
+            for cell in cells
+            for measure, mean in estimator.means(arms[cell].samples, cell).items()
+        }
+
+    def admits(pool: Stratum, stratum: Stratum, key: tuple[str, str]) -> bool:
+        return pool == stratum or arms.have_data(stratum, played[pool], measure=key[1])
+
+    rows = {
+        pool: [_row(pool, treatment, measure, mean) for (treatment, measure), mean in means.items()]
+        for pool, means in pools.average(means_of, admits)
+    }
+    return frame([row for pool in pools.members for row in rows[pool]], [*CELL, *_RESULT])
 
 
 def level_table(
-    by_dyad: pl.DataFrame, measures: Collection[Measure], by: Sequence[str], resampler: Resampler
+    by_dyad: pl.DataFrame, measures: Collection[Measure], by: Sequence[str] = ()
 ) -> pl.DataFrame:
-    """`by_dyad` has a row for each dyad and each value of the columns `by`."""
-    arms = {
-        part: split_arms(by_dyad.filter(True, **dict(zip(by, part))), measures)
+    """Make a table of levels for parts of the turns, such as each round's.
+
+    `by_dyad` has a row for each dyad and each value of the columns `by`. A pool holds the strata
+    that have all of its treatments.
+    """
+    whole = Arms(by_dyad, measures=[])
+    parts = {
+        part: Arms(by_dyad.filter(True, **dict(zip(by, part))), measures)
         for part in (by_dyad.select(by).unique().sort(by).rows() if by else [()])
     }
-    played: dict[Stratum, list[str]] = {}
-    for *stratum, treatment in by_dyad.select(CELL).unique(maintain_order=True).iter_rows():
-        played.setdefault(Stratum(*stratum), []).append(treatment)
-    strata, resampler = members(played, _POOLS), resampler.at_most(RESAMPLES)
-    wanted = {pool: {t for s in own for t in played[s]} for pool, own in strata.items()}
+    pools = whole.pools(_POOLS)
+    played = {pool: len(whole.treatments_in(strata)) for pool, strata in pools.members.items()}
 
-    def resample(stratum: Stratum) -> dict[Key, Draws]:
-        draws: dict[Key, Draws] = {}
-        for t in played[stratum]:
-            own = ((part, a[stratum][t]) for part, a in arms.items() if t in a.get(stratum, ()))
-            samples = {(t, part, name): s for part, arm in own for name, s in arm.samples.items()}
-            draws |= resampler.bootstrap(samples, (*stratum, t))
-        return draws
+    def means_of(stratum: Stratum) -> dict[tuple[str, tuple[object, ...], str], Quantity]:
+        cells = (CellName(*stratum, treatment) for treatment in whole.treatments[stratum])
+        return {
+            (cell.treatment, part, measure): Quantity.mean_of(sample)
+            for cell in cells
+            for part, arms in parts.items()
+            if cell in arms
+            for measure, sample in arms[cell].samples.items()
+        }
 
-    def admits(pool: Stratum, stratum: Stratum, _: Key) -> bool:
-        return len(wanted[pool]) == len(played[stratum])
+    def admits(pool: Stratum, stratum: Stratum, _key: object) -> bool:
+        return played[stratum] == played[pool]
 
-    found = {
-        pool: list(_rows(pool, draws, by))
-        for pool, draws in pool_draws(played, _POOLS, resample, admits)
+    rows = {
+        pool: [
+            _row(pool, treatment, measure, mean) | dict(zip(by, part))
+            for (treatment, part, measure), mean in means.items()
+        ]
+        for pool, means in pools.average(means_of, admits)
     }
-    columns = [*CELL, *by, "measure", "value", "ci_low", "ci_high", "n", "cells"]
-    return frame([row for pool in strata for row in found[pool]], columns)
+    return frame([row for pool in pools.members for row in rows[pool]], [*CELL, *by, *_RESULT])
 
 
-def _rows(pool: Stratum, draws: dict[Key, Draws], by: Sequence[str]) -> Iterable[Row]:
-    for (treatment, part, measure), own in draws.items():
-        found = estimate(own)
-        yield (
-            pool._asdict()
-            | {"treatment": treatment, **dict(zip(by, part)), "measure": measure}
-            | {"value": found.effect, "ci_low": found.ci_low, "ci_high": found.ci_high}
-            | {"n": found.n, "cells": found.cells}
-        )
+def _row(pool: Stratum, treatment: str, measure: str, mean: Quantity) -> Row:
+    level = estimate(mean)
+    values = measure, level.effect, level.ci_low, level.ci_high, level.n, level.cells
+    return pool._asdict() | {"treatment": treatment} | dict(zip(_RESULT, values))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from dyadlab.analysis.measures import Array
+from dyadlab.analysis.samples import Array
 
 _LEAST = 1e-12  # a tremble or share that stands for zero
 _FIRST_TREMBLES = np.array([0.01, 0.1, 0.4])

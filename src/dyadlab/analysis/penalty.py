@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from dyadlab.analysis.arms import SILENT, Arms, pool_cells
+from dyadlab.analysis.arms import SILENT, Arms, with_pools
 from dyadlab.analysis.pooling import ALL
 from dyadlab.analysis.turns import with_columns
 from dyadlab.results import CELL
@@ -17,14 +17,14 @@ LARGE_SHARE, LARGE_GAP = 0.25, 0.02
 
 
 def penalty_by_cell(turns: pl.DataFrame) -> pl.DataFrame:
-    """From the annotated turns of usable dyads."""
+    """Average the chance of leaving the last choice, with and without the penalty."""
 
     def leaves(p_a: str) -> pl.Expr:
-        return pl.when("previous").then(1 - pl.col(p_a)).otherwise(p_a).mean()
+        return pl.when("chose_a").then(1 - pl.col(p_a)).otherwise(p_a).mean()
 
     return (
         with_columns(turns, _RECORDED)
-        .drop_nulls(["previous", *_RECORDED])
+        .drop_nulls(["chooses_a", "chose_a", *_RECORDED])
         .group_by(CELL, maintain_order=True)
         .agg(
             in_window=pl.col("in_penalty_window").mean(),
@@ -35,7 +35,8 @@ def penalty_by_cell(turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def penalty_diagnostic(cells: pl.DataFrame, arms: Arms, effects: pl.DataFrame) -> pl.DataFrame:
-    table = pool_cells(cells, arms, "by model").drop("game", "context")
+    pools = with_pools(cells, arms, "by model").drop("game", "context")
+    table = pools.group_by(_KEYS, maintain_order=True).agg(pl.all().mean(), cells=pl.len())
     table = table.with_columns(one_step=pl.col("with_penalty") - pl.col("without_penalty"))
     silent = pl.col("one_step").filter(pl.col("treatment") == SILENT).first()
     gap = pl.when(pl.col("treatment") != SILENT).then(silent - pl.col("one_step"))

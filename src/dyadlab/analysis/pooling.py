@@ -1,11 +1,13 @@
 """Strata (a variant, model, game and context), and the ways in which they are pooled."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from dyadlab.analysis.resampling import Draws, K
+from dyadlab.analysis.estimates import Quantity
+from dyadlab.analysis.resampling import K
 
 ALL = "all"
+_AXES = ("model", "game", "context")
 # Each way of pooling, by the axes that it keeps apart.
 LEVELS = {
     "overall": (),
@@ -13,7 +15,7 @@ LEVELS = {
     "by game": ("game",),
     "by context": ("context",),
     "by model and game": ("model", "game"),
-    "cells": ("model", "game", "context"),
+    "cells": _AXES,
 }
 
 
@@ -26,47 +28,55 @@ class Stratum(NamedTuple):
     context: str
 
     def pooled(self, level: str) -> "Stratum":
-        axes = ("model", "game", "context")
-        return self._replace(**{axis: ALL for axis in axes if axis not in LEVELS[level]})
-
-    def pools(self, levels: Iterable[str] = LEVELS) -> list["Stratum"]:
-        return [self.pooled(level) for level in levels if level != "cells"]
+        return self._replace(**{axis: ALL for axis in _AXES if axis not in LEVELS[level]})
 
     @property
     def level(self) -> str:
-        kept = tuple(a for a in ("model", "game", "context") if getattr(self, a) != ALL)
+        kept = tuple(axis for axis in _AXES if getattr(self, axis) != ALL)
         return next(level for level, axes in LEVELS.items() if axes == kept)
 
     def __str__(self) -> str:
         return "/".join(self)
 
 
-def members(strata: Collection[Stratum], levels: Iterable[str]) -> dict[Stratum, list[Stratum]]:
-    """Each stratum by itself, then each pool with its strata: the order of a table's rows."""
-    found = {stratum: [stratum] for stratum in strata}
-    for stratum in strata:
-        for pool in stratum.pools(levels):
-            found.setdefault(pool, []).append(stratum)
-    return found
+class Pools:
+    """Each stratum by itself, then each pool of strata: the order of a table's rows.
 
-
-def pool_draws(
-    strata: Collection[Stratum],
-    levels: Iterable[str],
-    resample: Callable[[Stratum], Mapping[K, Draws]],
-    admits: Callable[[Stratum, Stratum, K], bool] = lambda pool, stratum, key: True,
-) -> Iterator[tuple[Stratum, dict[K, Draws]]]:
-    """Each stratum's draws, and each pool's mean over its strata, which weigh equally.
-
-    A pool is handed over as soon as its last stratum is in, so few are in memory at once.
+    No message or context can change a `scripted` player, so it isn't pooled with models.
     """
-    last = {pool: own[-1] for pool, own in members(strata, levels).items()}
-    sums: dict[Stratum, dict[K, Draws]] = {}
-    for stratum in strata:
-        draws = resample(stratum)
-        for pool in (stratum, *stratum.pools(levels)):
-            total = sums.setdefault(pool, {})
-            for key in (key for key in draws if admits(pool, stratum, key)):
-                total[key] = total[key].pooled_with(draws[key]) if key in total else draws[key]
-            if last[pool] == stratum:
-                yield pool, {key: d.scaled(1 / d.cells) for key, d in sums.pop(pool).items()}
+
+    def __init__(
+        self, strata: Collection[Stratum], levels: Collection[str], scripted: Collection[str] = ()
+    ) -> None:
+        has_models = any(stratum.model not in scripted for stratum in strata)
+        self.members = {stratum: [stratum] for stratum in strata}
+        self._pools_of: dict[Stratum, list[Stratum]] = {}
+        for stratum in strata:
+            pools = [stratum.pooled(level) for level in levels if level != "cells"]
+            if has_models and stratum.model in scripted:
+                pools = [pool for pool in pools if pool.model != ALL]
+            self._pools_of[stratum] = [stratum, *pools]
+            for pool in pools:
+                self.members.setdefault(pool, []).append(stratum)
+
+    def average(
+        self,
+        quantities_of: Callable[[Stratum], Mapping[K, Quantity]],
+        admits: Callable[[Stratum, Stratum, K], bool] = lambda pool, stratum, key: True,
+    ) -> Iterator[tuple[Stratum, dict[K, Quantity]]]:
+        """Yield each pool's mean over its strata, which weigh equally.
+
+        A pool is handed over as soon as its last stratum is in, so few are in memory at once.
+        """
+        sums: dict[Stratum, dict[K, Quantity]] = {}
+        for stratum, pools in self._pools_of.items():
+            quantities = quantities_of(stratum)
+            for pool in pools:
+                totals = sums.setdefault(pool, {})
+                for key in (key for key in quantities if admits(pool, stratum, key)):
+                    if key in totals:
+                        totals[key].add(quantities[key])
+                    else:
+                        totals[key] = quantities[key].scaled(1)  # a copy, to add to
+                if self.members[pool][-1] == stratum:
+                    yield pool, {k: q.scaled(1 / q.cells) for k, q in sums.pop(pool).items()}

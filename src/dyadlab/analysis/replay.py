@@ -7,19 +7,10 @@ import polars as pl
 
 from dyadlab.analysis import warnings
 from dyadlab.analysis.arms import FEWEST_DYADS
-from dyadlab.analysis.contrasts import (
-    SIGN,
-    STABILITY,
-    Estimate,
-    Row,
-    add_verdicts,
-    contrast_table,
-    estimate,
-    frame,
-)
-from dyadlab.analysis.measures import Array
-from dyadlab.analysis.pooling import Stratum, pool_draws
-from dyadlab.analysis.resampling import Draws, Resampler
+from dyadlab.analysis.estimates import Estimate, Estimator, Quantity, Row, estimate
+from dyadlab.analysis.pooling import Pools, Stratum
+from dyadlab.analysis.samples import Array, Sample
+from dyadlab.analysis.verdicts import SIGN, STABILITY, add_verdicts, contrast_table, frame
 from dyadlab.results import DECISION, STRATUM
 
 Scores = Mapping[Stratum, pl.DataFrame]
@@ -57,29 +48,40 @@ def _by_dyad(scores: pl.DataFrame, condition: str) -> dict[str, Array]:
     return whole | {str(n): values for n, values in enumerate(parts[0].mean(axis=1).T, start=2)}
 
 
+def _sample(
+    values: Mapping[str, Mapping[str, Array]], weights: Mapping[str, float], part: str
+) -> Sample:
+    """Weigh each dyad's values under the conditions, and add them up."""
+    combined = np.sum([weight * values[name][part] for name, weight in weights.items()], axis=0)
+    most = 0.5 if part == "uncertainty" else 1.0
+    low = most * sum(weight for weight in weights.values() if weight < 0)
+    high = most * sum(weight for weight in weights.values() if weight > 0)
+    return Sample(combined, (low, high), arms=len(weights))
+
+
 class _Pooled:
     """Contrasts averaged over game × context strata."""
 
     def __init__(
-        self, scores: Scores, contrasts: Contrasts, levels: Sequence[str], resampler: Resampler
+        self, scores: Scores, contrasts: Contrasts, levels: Sequence[str], estimator: Estimator
     ) -> None:
         conditions = {condition for weights in contrasts.values() for condition in weights}
 
-        def resample(stratum: Stratum) -> dict[str, Draws]:
+        def means_of(stratum: Stratum) -> dict[str, Quantity]:
             if scores[stratum]["dyad"].n_unique() < FEWEST_DYADS:
                 return {}
             values = {condition: _by_dyad(scores[stratum], condition) for condition in conditions}
             differences = {
-                f"{name}/{part}": np.sum([w * values[c][part] for c, w in weights.items()], axis=0)
+                f"{name}/{part}": _sample(values, weights, part)
                 for name, weights in contrasts.items()
                 for part in next(iter(values.values()))
             }
-            return resampler.paired(differences, stratum)
+            return estimator.paired(differences, stratum)
 
         self.pools = [*{s.pooled(level): None for level in levels for s in scores}]
         self._estimates = {
-            pool: {key: estimate(each) for key, each in draws.items()}
-            for pool, draws in pool_draws(scores, levels, resample)
+            pool: {key: estimate(each) for key, each in means.items()}
+            for pool, means in Pools(scores, levels).average(means_of)
             if pool not in scores
         }
 
@@ -107,13 +109,13 @@ def _table(rows: list[Row], own: list[str], alpha: float, words: tuple[str, str]
 
 
 def message_replay(
-    scores: Scores, conditions: Sequence[str], resampler: Resampler
+    scores: Scores, conditions: Sequence[str], estimator: Estimator
 ) -> dict[str, pl.DataFrame]:
     contrasts: dict[str, Mapping[str, float]] = {
         name: {"none": 1, name: -1} for name in conditions if name != "none"
     }
     contrasts |= {name: ws for name, ws in _MATCHED.items() if set(ws) <= set(conditions)}
-    pooled, alpha = _Pooled(scores, contrasts, ["by model"], resampler), resampler.settings.alpha
+    pooled, alpha = _Pooled(scores, contrasts, ["by model"], estimator), estimator.settings.alpha
     rows, rounds = [], []
     for pool in pooled.pools:
         for name in contrasts:
@@ -127,9 +129,9 @@ def message_replay(
     }
 
 
-def history_message(scores: Scores, resampler: Resampler) -> dict[str, pl.DataFrame]:
+def history_message(scores: Scores, estimator: Estimator) -> dict[str, pl.DataFrame]:
     contrasts = {"interaction": _INTERACTION, **_AFTER} | {name: {name: 1.0} for name in _CROSSINGS}
-    pooled = _Pooled(scores, contrasts, ["by model", "by model and game"], resampler)
+    pooled = _Pooled(scores, contrasts, ["by model", "by model and game"], estimator)
     rows, rounds, levels = [], [], []
     for pool in pooled.pools:
         whole = pool.level == "by model"
@@ -147,7 +149,7 @@ def history_message(scores: Scores, resampler: Resampler) -> dict[str, pl.DataFr
             levels.append(
                 pool._asdict() | crossing | level.named("switching") | {"cells": level.cells}
             )
-    alpha = resampler.settings.alpha
+    alpha = estimator.settings.alpha
     return {
         "history_message": _table(rows, [*_AFTER, "drift", "uncertainty"], alpha, SIGN),
         "history_message_rounds": _table(rounds, ["round"], alpha, SIGN),
@@ -156,7 +158,7 @@ def history_message(scores: Scores, resampler: Resampler) -> dict[str, pl.DataFr
 
 
 def analyze_replay(
-    messages: Scores, histories: Scores, conditions: Sequence[str], asked: int, resampler: Resampler
+    messages: Scores, histories: Scores, conditions: Sequence[str], asked: int, estimator: Estimator
 ) -> dict[str, pl.DataFrame]:
     both = {stratum: pl.concat([messages[stratum], histories[stratum]]) for stratum in messages}
     strata = frame([_stratum(stratum, rows, asked) for stratum, rows in both.items()], STRATUM)
@@ -167,8 +169,8 @@ def analyze_replay(
         ),
     ]
     return (
-        message_replay(messages, conditions, resampler)
-        | history_message(histories, resampler)
+        message_replay(messages, conditions, estimator)
+        | history_message(histories, estimator)
         | {"replay_strata": strata, "replay_warnings": warnings.warnings_table(found)}
     )
 
@@ -199,14 +201,8 @@ def _about_strata(strata: pl.DataFrame, asked: int) -> warnings.Warnings:
         )
     if short := where(pl.col("status") == "short"):
         yield (
-            "small arms",
+            "no data",
             f"Replay found fewer than the {asked} complete dyads asked for: {short}.",
-        )
-    if few := where(pl.col("dyads").is_between(FEWEST_DYADS, warnings.SMALL_ARM - 1)):
-        yield (
-            "small arms",
-            f"Replay has fewer than {warnings.SMALL_ARM} dyads in {few}. Bootstrap intervals are "
-            "too narrow on strata this small, however many are pooled.",
         )
     if far := where(pl.col("gap_max").cast(pl.Float64) > LARGE_GAP):
         yield (

@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.contrasts import PASSING, Row
+from dyadlab.analysis.arms import FEWEST_DYADS
+from dyadlab.analysis.estimates import Row
 from dyadlab.analysis.tables import Report, interval
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.files import BUNDLED
 from dyadlab.study.config import Config, Settings
 from dyadlab.study.definitions import Game
 from dyadlab.study.yaml_text import read_yaml
 
+_AXES = ("model", "game", "context")
 _SCALES = {"points": 100, "%": 100}
 _DESIGN = {
-    "analysis": ["test", "alpha"],
+    "analysis": ["test", "failed_dyads", "alpha"],
     "replay": ["dyads", "message_pairs"],
     "activations": ["dyads", "layers", "grid", "strengths", "repeat_penalty"],
 }
@@ -30,6 +35,7 @@ class Ours(NamedTuple):
     out_of: int | None = None  # for a count, how many rows were tested
 
 
+@cache
 def _paper() -> dict[str, Any]:
     return Config(**read_yaml(BUNDLED / "config/paper.yaml")).model_dump(mode="json")
 
@@ -40,8 +46,7 @@ def differences(report: Report) -> list[str]:
         return []
     paper, ours = _paper(), report.about["config"]
     found = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
-    keys = (key for key in Settings.model_fields if key in ours)  # it may be older
-    found += [key for key in keys if paper[key] != ours[key]]
+    found += [key for key in Settings.model_fields if paper[key] != ours[key]]
     found += ["leaving out cells (exclude)"] * bool(ours.get("exclude"))
     found += [
         f"{group}.{key}"
@@ -56,28 +61,62 @@ def differences(report: Report) -> list[str]:
     return found
 
 
+def papers_models(report: Report) -> set[str]:
+    """Return those of the paper's models that the report's baseline has."""
+    return set(report["arms"].filter(variant="baseline")["model"]) & set(_paper()["models"])
+
+
 def scorecard(report: Report, tables: Collection[str]) -> pl.DataFrame:
-    """`tables` are those that the report has."""
+    """Set each published figure beside ours. `tables` are those that the report has."""
     published = pl.read_csv(
         BUNDLED / "resources/published.csv", comment_prefix="#", infer_schema_length=None
     )
-    models, papers = set(report.about.get("config", {}).get("models", [])), set(_paper()["models"])
+    models, everyone = papers_models(report), set(report["arms"]["model"])
     rows = []
     for figure in published.iter_rows(named=True):
-        named = (
-            set(re.findall(r"[^=|]+", "".join(re.findall(r"model(=\S+)", figure["where"]))))
-            & papers
-        )
-        comparable = named <= models if named else models == papers
-        ours = _ours(report, figure) if comparable and figure["table"] in tables else Ours()
+        theirs = _papers_cells(figure)["model"]
+        has_models = theirs <= models and ("model" in _named(figure) or theirs == everyone)
+        ours = _ours(report, figure) if has_models and figure["table"] in tables else Ours()
         row = {key: figure[key] for key in ("finding", "source", "unit")}
         row |= {key: figure[key] for key in ("published", "published_low", "published_high")}
         row |= dict(zip(("ours", "ours_low", "ours_high"), ours))
-        signed = figure["unit"] in ("points", "payoff") and ours.passes
-        rows.append(row | _agreement(row, signed) | {"out_of": ours.out_of})
+        row |= {"agrees_in_sign": None, "agrees_in_size": None}
+        if ours.value is not None and _rests_on_like_cells(report, figure):
+            row |= _agreement(row, signed=figure["unit"] in ("points", "payoff") and ours.passes)
+        rows.append(row | {"out_of": ours.out_of})
     numbers = dict.fromkeys(["ours", "ours_low", "ours_high"], pl.Float64) | {"out_of": pl.Int64}
     verdicts = dict.fromkeys(["agrees_in_sign", "agrees_in_size"], pl.Boolean)
     return pl.DataFrame(rows, schema_overrides=numbers | verdicts, infer_schema_length=None)
+
+
+def _named(figure: Row) -> dict[str, set[str]]:
+    """Return the models, games or contexts to which a figure is limited."""
+    terms = re.findall(r"\b(model|game|context)=(\S+)", figure["where"])
+    return {axis: set(names.split("|")) for axis, names in terms if names not in ("all", "*")}
+
+
+def _papers_cells(figure: Row) -> dict[str, set[str]]:
+    return {axis: set(_paper()[f"{axis}s"]) for axis in _AXES} | _named(figure)
+
+
+def _our_strata(report: Report, figure: Row) -> set[tuple[str, ...]]:
+    """Return the baseline's strata that have data in every arm that the figure needs."""
+    is_behaviour = "treatment=" in figure["where"]
+    needed = {"silent", "talk"} if is_behaviour else {"talk"}
+    if figure["table"] in ("levels", "cycling"):
+        needed = set(re.findall(r"treatment=(\w+)", figure["where"]))
+    arms = report["arms"].filter(
+        pl.col("dyads") >= FEWEST_DYADS,
+        pl.col("treatment").is_in(needed),
+        *(pl.col(axis).is_in(names) for axis, names in _named(figure).items()),
+        variant="baseline",
+    )
+    return set(arms.filter(pl.len().over(_AXES) == len(needed)).select(_AXES).iter_rows())
+
+
+def _rests_on_like_cells(report: Report, figure: Row) -> bool:
+    theirs = _papers_cells(figure)
+    return _our_strata(report, figure) == set(product(*(theirs[axis] for axis in _AXES)))
 
 
 def _select(table: pl.DataFrame, where: str) -> pl.DataFrame:

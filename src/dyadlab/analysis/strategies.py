@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import scipy
 
-from dyadlab.analysis.contrasts import Row, percentile_interval
 from dyadlab.analysis.dynamics import LAST_OUTCOME
-from dyadlab.analysis.measures import PARTNER_PLAYS_A, Array
+from dyadlab.analysis.estimates import Estimator, Row
+from dyadlab.analysis.measures import CHOOSES_A, PARTNER_PLAYS_A
 from dyadlab.analysis.mixture import Mixture
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.resampling import Resampler, percentile_interval
+from dyadlab.analysis.samples import Array
 from dyadlab.analysis.threads import in_threads
 from dyadlab.analysis.turns import AGENT, CLUSTER, annotate
 from dyadlab.analysis.warnings import Warnings, abridged, warnings_table
@@ -19,7 +21,7 @@ from dyadlab.results import CELL
 from dyadlab.study.fields import PAIRS
 from dyadlab.study.strategy import Automaton, Strategy
 
-RESAMPLES = 200  # each is a fit of its own
+RESAMPLES = 200  # by default; each is a fit of its own
 POOR_FIT = 0.25
 _SCHEMA = {
     **dict.fromkeys([*CELL, "strategy"], pl.String),
@@ -40,14 +42,17 @@ def candidates(names: Sequence[str], defined: Mapping[str, Strategy]) -> dict[st
 
 
 def analyze_strategies(
-    parts: Iterable[pl.DataFrame], defined: Mapping[str, Strategy], resampler: Resampler
+    parts: Iterable[pl.DataFrame],
+    defined: Mapping[str, Strategy],
+    estimator: Estimator,
+    resamples: int = RESAMPLES,
 ) -> dict[str, pl.DataFrame]:
-    """Among those of the defined strategies that the settings name."""
-    automata = candidates(resampler.settings.strategies, defined)
-    estimate = partial(_estimate, strategies=automata, resampler=resampler)
+    """Estimate the shares of those of the defined strategies that the settings name."""
+    automata = candidates(estimator.settings.strategies, defined)
+    estimate = partial(_estimate, strategies=automata, resampler=estimator.resampler(resamples))
     rows: list[Row] = []
     for turns in parts:
-        arms = _choices(annotate(turns)).partition_by(CELL)
+        arms = _choices(annotate(turns, estimator.settings.failed_dyads)).partition_by(CELL)
         rows += (row for own in in_threads(estimate, arms) for row in own)
     table = pl.DataFrame(rows, _SCHEMA)
     return {"strategies": table, "strategies_warnings": warnings_table(_about_fits(table))}
@@ -85,26 +90,48 @@ def _estimate(
     drawn = resampler.bootstrap_counts(in_unit.shape[1], ("strategies", *cell.values()))
     refits = mixture.refit(np.hstack([in_unit @ chunk.T for chunk in drawn]), float(fit.tremble))
 
-    def with_interval(name: str, value: Array, draws: Array) -> Row:
-        ends = percentile_interval(draws).round(4) if unit.any() else [None, None]
-        return {name: round(float(value), 6), f"{name}_low": ends[0], f"{name}_high": ends[1]}
+    units = in_unit.shape[1]
 
-    arm = cell | with_interval("tremble", fit.tremble, refits.tremble)
+    def with_interval(name: str, value: Array, draws: Array, trials: int) -> Row:
+        low, high = _interval(float(value), draws, units, trials) if units > 1 else (None, None)
+        return {name: round(float(value), 6), f"{name}_low": low, f"{name}_high": high}
+
+    arm = cell | with_interval("tremble", fit.tremble, refits.tremble, len(choices))
     arm |= {"log_likelihood": round(float(fit.log_likelihood), 6)}
     arm |= {"subjects": len(counts), "choices": len(choices)}
     rows, names = {}, list(strategies)
     for group, share, draws in zip(groups.values(), fit.shares, refits.shares):
-        joint = with_interval("joint_share", share, draws)
+        joint = with_interval("joint_share", share, draws, min(units, len(counts)))
         for index in group:
             others = [names[other] for other in group if other != index]
             rows[index] = arm | joint | {"strategy": names[index]}
             rows[index] |= {
                 "same_as": ", ".join(others) or None,
                 "share": joint["joint_share"] / len(group),
-                "ci_low": 0.0 if others and unit.any() else joint["joint_share_low"],
+                "ci_low": 0.0 if others and units > 1 else joint["joint_share_low"],
                 "ci_high": joint["joint_share_high"],
             }
     return [rows[index] for index in sorted(rows)]
+
+
+def _interval(share: float, refits: Array, units: int, trials: int) -> tuple[float, float]:
+    """Return the least interval that holds three others, each of which can be too narrow alone.
+
+    The refits' percentiles and their t interval allow for strategies that are hard to tell apart.
+    Wilson's allows for a kind of subject, or a tremble, that so few trials may have missed.
+    """
+    half = scipy.special.stdtrit(units - 1, 0.975) * refits.std() * (units / (units - 1)) ** 0.5
+    z = scipy.special.ndtri(0.975)
+    centre = (share * trials + z**2 / 2) / (trials + z**2)
+    reach = z * (share * (1 - share) * trials + z**2 / 4) ** 0.5 / (trials + z**2)
+    ends = [
+        *percentile_interval(refits),
+        share - half,
+        share + half,
+        centre - reach,
+        centre + reach,
+    ]
+    return round(max(0.0, min(ends)), 4), round(min(1.0, max(ends)), 4)
 
 
 def _choices(turns: pl.DataFrame) -> pl.DataFrame:
@@ -116,11 +143,11 @@ def _choices(turns: pl.DataFrame) -> pl.DataFrame:
     )
     return turns.select(
         *CELL,
-        "a",
+        CHOOSES_A,
         PARTNER_PLAYS_A,
         "subject",
         "unit",
-        counts=known & ~pl.col("failed"),
+        counts=known & CHOOSES_A.is_not_null(),
         last=LAST_OUTCOME.replace_strict(PAIRS, range(len(PAIRS)), default=0),
         step=pl.int_range(pl.len()).over(AGENT),
     )
@@ -128,7 +155,9 @@ def _choices(turns: pl.DataFrame) -> pl.DataFrame:
 
 def _count(choices: pl.DataFrame, strategies: Iterable[Automaton]) -> tuple[Array, Array]:
     """How often each strategy gave each probability to what each subject did."""
-    step, last, a, subject = (choices[c].to_numpy() for c in ("step", "last", "a", "subject"))
+    step, last, a, subject = (
+        choices[c].to_numpy() for c in ("step", "last", "chooses_a", "subject")
+    )
     later = [np.flatnonzero(step == number) for number in range(1, step.max() + 1)]
     given = []
     for start, states in strategies:

@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.measures import MEASURES, Measure
+from dyadlab.analysis.arms import shared_labels
+from dyadlab.analysis.measures import MEASURES, Labels, Measure
 from dyadlab.errors import DyadlabError
 from dyadlab.files import atomic, read, write
 from dyadlab.results import CELL
@@ -19,7 +20,8 @@ MINUS = " − "  # between the two levels of a contrast
 _TEXT = {*CELL, "player", "presentation", "action", "message", "message_seen", "reply", "error"}
 _TEXT |= {"condition", "test", "family", "verdict", "conclusion", "measure", "kind", "warning"}
 _TEXT |= {"outcome", "control", "arm", "finding", "reason", "variant_verdict", "baseline_verdict"}
-_TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named"}
+_TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a", "label_b"}
+_TEXT |= {"intended_action", "thought"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"
@@ -73,7 +75,17 @@ class Report:
     @property
     def measure(self) -> Measure:
         """The one that findings, figures and the audit lead with."""
-        return MEASURES[self.about.get("analysis", {}).get("measure", "switching")]
+        return MEASURES[self.about["analysis"]["measure"]]
+
+    @property
+    def more(self) -> str:
+        """What a higher value of that measure is more of, in these games."""
+        return self.measure.in_terms_of(self.labels).more
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """What to call the two actions, where A isn't known to be cooperation."""
+        return shared_labels(self["arms"])
 
     def effects(self, measure: Measure) -> pl.DataFrame:
         """Silent minus treated on this measure, from whichever table holds it."""

@@ -20,6 +20,8 @@ def analyze(
     treatment: reading.Treatments = None,
     sheet: reading.Sheet = None,
     rounds_in_order: reading.RoundsInOrder = False,
+    running_totals: reading.RunningTotals = None,
+    both_sides: reading.BothSides = None,
     measure: Annotated[
         str, typer.Option(help="The one that findings, figures and the audit lead with.")
     ] = _DEFAULT.measure,
@@ -31,7 +33,10 @@ def analyze(
     ] = None,
     resamples: int = _DEFAULT.resamples,
     alpha: float = _DEFAULT.alpha,
-    test: Annotated[str, typer.Option(help="permutation or bootstrap.")] = _DEFAULT.test,
+    test: Annotated[str, typer.Option(help="welch, permutation or bootstrap.")] = _DEFAULT.test,
+    failed_dyads: Annotated[
+        str, typer.Option(help="keep a dyad's rounds before an unusable answer, or drop all of it.")
+    ] = _DEFAULT.failed_dyads,
     seed: int = 0,
     figure_width: Annotated[
         str, typer.Option(help="natural, one-column or two-column.")
@@ -41,8 +46,8 @@ def analyze(
     ] = False,
 ) -> None:
     """Analyse trajectories from any source: tables, figures and a page, with no model."""
+    from dyadlab.analysis.estimates import Estimator
     from dyadlab.analysis.measures import find_measure
-    from dyadlab.analysis.resampling import Resampler
     from dyadlab.workflow.imported import report_on
 
     settings = validated(
@@ -51,11 +56,14 @@ def analyze(
         resamples=resamples,
         alpha=alpha,
         test=test,
+        failed_dyads=failed_dyads,
         measure=find_measure(measure).name,
         figure_width=figure_width,
         strategies=strategies.split(",") if strategies else _DEFAULT.strategies,
     )
     contrasts = list(map(reading.parse_contrast, contrast or []))
-    loaded = reading.read(files, column, actions, treatment, sheet, rounds_in_order)
-    for line in report_on(loaded, out, Resampler(settings, seed), contrasts, synthetic):
+    loaded = reading.read(
+        files, column, actions, treatment, sheet, rounds_in_order, running_totals, both_sides
+    )
+    for line in report_on(loaded, out, Estimator(settings, seed), contrasts, synthetic):
         print(line)

@@ -14,8 +14,12 @@ app = typer.Typer()
 
 def _load(snapshot: Path) -> Study:
     """The study from the config and resources as Snakemake read them."""
+    from dyadlab.old_results import with_old_caps
+
     layers = json.loads(read(snapshot))
-    return Study([Source(name, values, tuple(root)) for name, values, root in layers])
+    return with_old_caps(
+        Study([Source(name, values, tuple(root)) for name, values, root in layers])
+    )
 
 
 @app.command()

@@ -27,5 +27,7 @@ def assignments(given: list[str] | None, option: str) -> list[tuple[str, str]]:
 
 
 def load_study(configfiles: list[Path] | None, overrides: list[str] | None) -> Study:
+    from dyadlab.old_results import with_old_caps
+
     values = {key: parse_yaml(text, "--config") for key, text in assignments(overrides, "--config")}
-    return Study.load(configfiles or [], values)
+    return with_old_caps(Study.load(configfiles or [], values))

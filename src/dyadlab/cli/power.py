@@ -27,29 +27,35 @@ def power(
     treatment: reading.Treatments = None,
     sheet: reading.Sheet = None,
     rounds_in_order: reading.RoundsInOrder = False,
+    running_totals: reading.RunningTotals = None,
+    both_sides: reading.BothSides = None,
 ) -> None:
     """From a pilot's turns, say how many dyads each arm needs to find an effect of a given size."""
-    from dyadlab.analysis.arms import arms_of
-    from dyadlab.analysis.power import CAUTION, dyads_needed
+    from dyadlab.analysis.arms import Arms
+    from dyadlab.analysis.power import dyads_needed
 
     settings = validated("Option", Analysis, alpha=alpha, measure=measure)
     asked = reading.parse_contrast(contrast)
-    pilot = reading.read(files, column, actions, treatment, sheet, rounds_in_order)
-    table = dyads_needed(arms_of(pilot.parts()), asked, effect, power, settings)
+    pilot = reading.read(
+        files, column, actions, treatment, sheet, rounds_in_order, running_totals, both_sides
+    )
+    table = dyads_needed(Arms.of(pilot.parts()), asked, effect, power, settings)
     print(*pilot.summary, *(f"Warning: {note}" for note in pilot.notes), "", sep="\n")
     print(
         f"Dyads in each arm, to find a difference of {effect:g} in {asked.measure or measure} "
         f"{power:.0%} of the time:"
     )
-    rows = table.select(*CELL, "pilot", "dyads", "cautious", "reason").rows()
+    rows = table.select(*CELL, "pilot", "dyads", "at_best", "reason").rows()
     print_table(
-        ["Cell", "Pilot", "Needed", "Cautious"],
+        ["Cell", "Pilot", "Needed", "At best"],
         (
-            ["/".join(cell), pilot or "", dyads or reason, cautious or ""]
-            for *cell, pilot, dyads, cautious, reason in rows
+            ["/".join(cell), pilot or "", dyads or reason, at_best or ""]
+            for *cell, pilot, dyads, at_best, reason in rows
         ),
     )
     print(
-        "A row with 'all' is for the mean over those cells. A small pilot often underrates the "
-        f"variance, so Cautious takes its upper {CAUTION:.0%} confidence limit."
+        "A row with 'all' is for the mean over those cells. Needed allows for a pilot that "
+        "underrates the variance, as small ones often do. At best takes its variance as exact.",
+        "Give the study another `seed` than its pilot's, or it would repeat the pilot's dyads.",
+        sep="\n",
     )

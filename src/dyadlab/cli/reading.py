@@ -41,6 +41,15 @@ Sheet = Annotated[
 RoundsInOrder = Annotated[
     bool, typer.Option("--rounds-in-order", help="No column has the round: rows are in order.")
 ]
+RunningTotals = Annotated[
+    bool | None, typer.Option(help="Whether payoffs are totals so far.", show_default=False)
+]
+BothSides = Annotated[
+    bool | None,
+    typer.Option(
+        help="Whether each match is there twice, once from each side.", show_default=False
+    ),
+]
 CONTRAST_HELP = (
     "Two treatments, as in talk,filler, or a contrast as the config has it: "
     "'{factor: model, levels: [One, Other]}'."
@@ -54,6 +63,8 @@ def read(
     treatments: list[str] | None,
     sheet: str | None,
     rounds_in_order: bool,
+    running_totals: bool | None,
+    both_sides: bool | None,
 ) -> "Trajectories":
     from dyadlab.importing.files import expand
     from dyadlab.importing.options import Options
@@ -61,7 +72,8 @@ def read(
 
     labels = None if actions is None else actions.split(",")
     roles, arms = _lists(columns, "--column"), _lists(treatments, "--treatment")
-    return load_trajectories(expand(files), Options(roles, labels, arms, sheet, rounds_in_order))
+    options = Options(roles, labels, arms, sheet, rounds_in_order, running_totals, both_sides)
+    return load_trajectories(expand(files), options)
 
 
 def parse_contrast(text: str) -> Contrast:

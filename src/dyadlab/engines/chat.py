@@ -19,8 +19,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dyadlab.engines.base import Chat, Message, without_system_role
 from dyadlab.engines.sampler import Tokens
-from dyadlab.engines.thinking import CLOSE, OPEN
 from dyadlab.errors import DyadlabError
+from dyadlab.thinking import CLOSE, OPEN, is_left_open, marks_thought
 
 _PLACEHOLDER = "\ue000{}\ue001"
 _CONTENT = re.compile("\ue000(\\d+)\ue001")
@@ -99,9 +99,14 @@ class ChatFormat:
             self._system_role = self._takes_system_role()
             if thinks:
                 self._turn_thinking_on()
+            self._starts_in_thought = is_left_open(_CONTENT.split(self._outline(_SAMPLE))[-1])
             self._markers = _any_of([*self._find_markers(), *[OPEN, CLOSE] * thinks])
         except jinja2.TemplateError as error:
             raise DyadlabError(f"The chat template of {name} fails: {error}") from None
+        # Other control tokens have no text, but without these a thought would pass for a message.
+        self._tags = {
+            t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)
+        }
         self._skeletons: dict[tuple[str, ...], list[Piece] | None] = {}
         self._pieces: dict[tuple[str, ...], bytes] = {}
         self._labels: dict[str, tuple[int, ...]] = {}
@@ -121,20 +126,23 @@ class ChatFormat:
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.
-        return b"".join(map(self.vocabulary.piece, tokens)).decode(errors="ignore")
+        return b"".join(map(self._piece, tokens)).decode(errors="ignore")
 
     def ends_reply(self, token: int) -> bool:
         return token in self.vocabulary.stops
 
     def ends_at_tag(self, tokens: Sequence[int]) -> bool:
         """Whether a thinking model has just closed its thought, or opened one out of turn."""
-        if not (self.thinks and b">" in self.vocabulary.piece(tokens[-1])):
+        if not (self.thinks and b">" in self._piece(tokens[-1])):
             return False
         return bool(_TAG.search(self.decode(tokens[-len(CLOSE) :])))
 
     def reply(self, tokens: Sequence[int]) -> str:
-        """Their text, up to any such tag."""
-        return _TAG.split(self.decode(tokens))[0] if self.thinks else self.decode(tokens)
+        """Return their text up to any such tag, as a thought if the template opened one."""
+        text = self.decode(tokens)
+        if self.thinks:
+            return _TAG.split(text)[0]
+        return OPEN + text if self._starts_in_thought else text
 
     def label_pair(self, labels: tuple[str, str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
         a, b = map(self.label_tokens, labels)
@@ -160,6 +168,9 @@ class ChatFormat:
         """For a label that is known to be one token."""
         (token,) = self.label_tokens(label)
         return token
+
+    def _piece(self, token: int) -> bytes:
+        return self._tags.get(token) or self.vocabulary.piece(token)
 
     def _spellings(self, label: str) -> Iterator[tuple[int, ...]]:
         """As the template writes that answer, and as it would follow the prompt."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dyadlab.engines.llama_library import c_function, last_warnings, start
 from dyadlab.errors import DyadlabError
 
-_UINT32, _FLOAT32, _BOOL, _STRING = 4, 6, 7, 8
+_UINT32, _INT32, _FLOAT32, _BOOL, _STRING = 4, 5, 6, 7, 8
 
 
 class StoredTensor(NamedTuple):
@@ -22,6 +22,7 @@ class Header(NamedTuple):
     architecture: str
     settings: dict[str, Any]  # the architecture's own keys, without its prefix
     tensors: dict[str, StoredTensor]
+    lists: tuple[str, ...] = ()  # its other keys, such as those with a value for each layer
 
     @property
     def parameters(self) -> int:
@@ -73,6 +74,7 @@ def read_header(path: Path) -> Header:
 
     readers = {
         _UINT32: ("val_u32", ctypes.c_uint32),
+        _INT32: ("val_i32", ctypes.c_int32),
         _FLOAT32: ("val_f32", ctypes.c_float),
         _BOOL: ("val_bool", ctypes.c_bool),
         _STRING: ("val_str", text),
@@ -80,6 +82,7 @@ def read_header(path: Path) -> Header:
     try:
         kinds = {i: get("kv_type", ctypes.c_int, i) for i in range(get("n_kv", number))}
         keys = {get("key", text, i): get(*readers[k], i) for i, k in kinds.items() if k in readers}
+        unread = [get("key", text, i) for i, kind in kinds.items() if kind not in readers]
         names = [get("tensor_name", text, i) for i in range(get("n_tensors", number))]
         tensors = {name: stored(name, index) for index, name in enumerate(names)}
     finally:
@@ -93,4 +96,5 @@ def read_header(path: Path) -> Header:
     architecture = keys.get("general.architecture", "")
     prefix = f"{architecture}."
     settings = {k.removeprefix(prefix): v for k, v in keys.items() if k.startswith(prefix)}
-    return Header(architecture, settings, tensors)
+    lists = tuple(key.removeprefix(prefix) for key in unread if key.startswith(prefix))
+    return Header(architecture, settings, tensors, lists)

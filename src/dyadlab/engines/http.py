@@ -1,7 +1,6 @@
 """The engine for a model behind a server: llama-server, vLLM, Ollama or a hosted API."""
 
 import math
-import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,19 +16,16 @@ from dyadlab.engines.base import (
     Score,
     without_system_role,
 )
-from dyadlab.engines.chat import escape_markers
 from dyadlab.engines.server_apis import Completion, OllamaApi, OpenAiApi
 from dyadlab.engines.server_client import ServerClient
 from dyadlab.engines.server_settings import check_can_be_left, left_to_server, sampler_fields
-from dyadlab.engines.thinking import holds_thought, split_thought
 from dyadlab.errors import DyadlabError
 from dyadlab.files import digest
 from dyadlab.study.config import Sampler
 from dyadlab.study.definitions import NO_THINKING, Model
+from dyadlab.thinking import holds_thought, split_thought, without_thought
 
 T = TypeVar("T")
-# The server's vocabulary is unknown, so anything shaped like a control token is broken up.
-_MARKERS = re.compile(r"<[|｜/]?[\w▁][^\s<>]*>|\[/?[A-Z_]{3,}\]")
 _LIKELY = math.log(0.01)
 
 
@@ -113,15 +109,16 @@ class HttpEngine:
         if self._tokens_after_thought and request.place.phase == "thought":
             fields["max_tokens"] += self._tokens_after_thought
             return self._think(request, fields)
-        return _reply(*self._without_thought(request, fields)[:2])
+        return _reply(*self._answer(request, fields)[:2])
 
     def _think(self, request: Request, fields: dict[str, Any]) -> Reply:
         """No API lets us hand a thought back, so one request gets it and the answer after it."""
         text, cut_off, thought, *_ = self._complete(self._thinking_api, request, fields)
         hidden = thought == ""
-        if thought is None and (cut_off or holds_thought(text or "")):
-            # The server left it in the text. Cut off before any tag, that text is all thought.
-            thought, text = split_thought(text or "")
+        if thought is None and text and holds_thought(text):  # the server left it in the text
+            thought, text = (part.strip() for part in split_thought(text))
+        elif thought is None and cut_off:  # before any tag, so the text is all thought
+            thought, text = (text or "").strip(), None
         self._answers[request.place._replace(phase="action")] = _reply(text, cut_off)
         return _reply(thought, cut_off and not (text or "").strip())._replace(withheld=hidden)
 
@@ -131,7 +128,7 @@ class HttpEngine:
         fields |= {"max_tokens": 1, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if self.model.server in ("llama-server", "ollama"):
             fields["temperature"] = 0  # they report raw values anyway, and this spares a sort
-        listed = self._without_thought(request, fields).top_logprobs
+        listed = self._answer(request, fields).top_logprobs
         try:
             top = [(entry["token"], float(entry["logprob"])) for entry in listed]
             return read_top_logprobs(top, request.labels, digest(request.chat)[:16])
@@ -145,7 +142,7 @@ class HttpEngine:
         self, api: OpenAiApi | OllamaApi, request: Request, fields: dict[str, Any]
     ) -> Completion:
         chat = request.chat if self.model.system_role else without_system_role(request.chat)
-        messages = [{"role": m.role, "content": escape_markers(m.content, _MARKERS)} for m in chat]
+        messages = [message._asdict() for message in chat]
         seed = int(request.place.draw() * 2**31)
         try:
             completion = api.complete(messages, fields | {"seed": seed})
@@ -156,11 +153,14 @@ class HttpEngine:
         self._completions.append(completion._replace(top_logprobs=None))
         return completion
 
-    def _without_thought(self, request: Request, fields: dict[str, Any]) -> Completion:
+    def _answer(self, request: Request, fields: dict[str, Any]) -> Completion:
         completion = self._complete(self._api, request, fields)
         text = (completion.text or "").strip()
-        spent = completion.thought is not None or (completion.text is None and completion.cut_off)
-        if (spent and not text) or holds_thought(text):
+        spent = completion.thought is not None
+        # A scratchpad is private, so it may well be all thought.
+        if holds_thought(text) and request.place.phase != "thought":
+            spent, text = True, without_thought(text).strip()
+        if spent and not text:
             hosted = self.model.server == "openai"
             cure = "request: {reasoning_effort: none}" if hosted else NO_THINKING
             raise DyadlabError(

@@ -157,7 +157,7 @@ class LocalEngine:
         ]
 
     def _is_finished(self, request: Request, tokens: list[int]) -> bool:
-        if request.is_enough and request.is_enough(self.format.decode(tokens)):
+        if request.is_enough and request.is_enough(self.format.reply(tokens)):
             return True
         return self.format.ends_at_tag(tokens)
 

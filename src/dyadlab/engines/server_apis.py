@@ -11,6 +11,8 @@ from dyadlab.study.definitions import Model
 Fields = dict[str, Any]
 Messages = list[dict[str, str]]
 _NEUTRAL = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+# The reasons for which a model itself ends a reply. After any other, there was more to come.
+_FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete")
 _OLLAMA_KEEPS_HISTORY_FROM = [0, 13]  # an earlier one may ignore `truncate: false`
 
 
@@ -64,12 +66,13 @@ class OpenAiApi:
         if isinstance(text, list):
             thought = thought or _joined(text, "thinking")
             text = _joined(text, "text")
-        if (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"):
+        thought_tokens = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        if thought_tokens or (text is None and reason == "length"):
             thought = thought or ""
         tokens = (choice.get("logprobs") or {}).get("content") or [{}]
         return Completion(
             text,
-            cut_off=None if reason is None else reason == "length",
+            cut_off=None if reason is None else str(reason).lower() not in _FINISHED,
             thought=thought,
             top_logprobs=tokens[0].get("top_logprobs"),
             build=f"{reply.get('model')} {reply.get('system_fingerprint') or ''}".strip(),
@@ -105,7 +108,7 @@ class OllamaApi:
         self._check_history_is_whole(reply.get("prompt_eval_count", 0))
         return Completion(
             message.get("content"),
-            cut_off=reply.get("done_reason") == "length",
+            cut_off=reply.get("done") is False or reply.get("done_reason") == "length",
             thought=message.get("thinking") or None,
             top_logprobs=tokens[0].get("top_logprobs"),
             build=f"{reply.get('model')} on Ollama {self._version}",

@@ -12,6 +12,7 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
+from dyadlab.engines.gguf_checks import check_settings, check_tensors
 from dyadlab.engines.gguf_header import Header, read_header
 from dyadlab.engines.gguf_network import ARCHITECTURES, read_network
 from dyadlab.engines.memory import Machine
@@ -56,6 +57,8 @@ def load_network(
             network, missing = read_network(gguf, header, device, dtype)
         else:
             network, missing = _from_pretrained(safetensors or gguf, header, dtype)
+        if not (safetensors or missing):
+            check_settings(header, network.config, scales_rope=direct)
     except torch.OutOfMemoryError:
         raise
     except (ValueError, KeyError, OSError, RuntimeError) as error:
@@ -97,13 +100,15 @@ def _from_pretrained(source: Path, header: Header, dtype: torch.dtype) -> tuple[
     if not source.is_dir():
         folder, file = source.parent, {"gguf_file": source.name}
         scaled = header.settings.get("rope.scaling.type", "none") != "none"
-        if scaled or "rope_freqs.weight" in header.tensors:
+        if scaled or any(name.startswith("rope_") for name in header.tensors):
             raise ValueError("It would drop this file's RoPE scaling.")
     with redirect_stderr(io.StringIO()):  # a progress bar that can't be switched off
         # By default it would swap layers for code that it downloads.
         network, report = transformers.AutoModelForCausalLM.from_pretrained(
             folder, dtype=dtype, use_kernels=False, output_loading_info=True, **file
         )
+    if file:
+        check_tensors(header, network)
     return network, list(report["missing_keys"])
 
 

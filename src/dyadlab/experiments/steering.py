@@ -6,7 +6,7 @@ from itertools import product
 
 import polars as pl
 
-from dyadlab.engines.interventions import add
+from dyadlab.engines.interventions import Vector, add
 from dyadlab.engines.local import LocalEngine
 from dyadlab.experiments.capture import Pairs, builds_direction, over_recordings
 from dyadlab.experiments.counterfactuals import CROSSINGS, Recording, decisions_by_round
@@ -17,7 +17,13 @@ from dyadlab.files import digest
 from dyadlab.results import DECISION, STRATUM
 from dyadlab.study.cell import Cell
 
+RANDOM_DIRECTIONS = 8
 _COLUMNS = [*STRATUM, *DECISION, "condition", "layer", "direction", "strength", "margin", "unit"]
+
+
+def _vectors(direction: Direction) -> dict[str, Vector]:
+    random = {f"random_{n + 1}": direction.random(n) for n in range(RANDOM_DIRECTIONS)}
+    return {"learned": direction.vector} | random
 
 
 def steer_recordings(
@@ -34,7 +40,7 @@ def steer_recordings(
             add(direction.layer, strength * vector) if strength else None
         )
         for direction in directions
-        for name, vector in {"learned": direction.vector, "random": direction.random(0)}.items()
+        for name, vector in _vectors(direction).items()
         for strength in strengths
     }
     rows = []
@@ -57,7 +63,8 @@ def steering_stores(result: ResultFile, layers: Sequence[int]) -> list[str]:
     found = result.sources[0]
     if not (found.is_current() and has_directions(found)):
         return []
-    return [digest(result.digest, [load_direction(found, layer).digest for layer in layers])]
+    directions = [load_direction(found, layer).digest for layer in layers]
+    return [digest(result.digest, directions, RANDOM_DIRECTIONS)]
 
 
 def steer(

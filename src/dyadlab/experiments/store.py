@@ -33,6 +33,12 @@ class Block(NamedTuple):
         own = {k: v for k, v in self.metadata.items() if k not in ("units", "digest", "checksum")}
         return list(self.metadata.get("recovered", [own]))
 
+    def provenance_of(self, units: set[str]) -> list[Metadata]:
+        """Return the same for some of its units, since two readers may take different ones."""
+        if "recovered" in self.metadata and units == set(self.metadata["units"]):
+            return self.provenance
+        return [m | {"content": digest(m["content"], sorted(units))} for m in self.provenance]
+
 
 def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
@@ -41,8 +47,9 @@ def _checksum(data: bytes) -> str:
 class Store:
     """A unit is one dyad's work. Rows name theirs in the column `unit`."""
 
-    def __init__(self, digest: str) -> None:
-        self.digest, self.folder = digest, STORE / digest
+    def __init__(self, digest: str, study: str | None = None) -> None:
+        """A store of played dyads is opened for one `study`, whose name its new blocks get."""
+        self.digest, self.folder, self.study = digest, STORE / digest, study
         self._read: dict[Path, Block | None] = {}
 
     @contextmanager
@@ -85,6 +92,16 @@ class Store:
         done = self.units
         return [unit for unit in units if unit not in done]
 
+    @property
+    def studies(self) -> set[str]:
+        """The studies that have dyads here, as far as the blocks say."""
+        return {block.metadata["study"] for block in self.blocks if "study" in block.metadata}
+
+    @property
+    def owners(self) -> set[str]:
+        """The same, unless this study is among them."""
+        return set() if self.study in self.studies else self.studies
+
     def check_weights(self, weights: Weights) -> None:
         for block in self.blocks:
             check_same_weights(block.metadata["weights"], weights, f"the dyads in {self.folder}")
@@ -105,6 +122,8 @@ class Store:
         # The same rows give the same `content`, whenever and however fast they were made.
         content = _checksum(rows.serialize(format="json").encode())
         known = {"digest": self.digest, "units": list(units), "content": content}
+        if self.study:
+            known["study"] = self.study
         data = serialize(rows, known | metadata)
         path = self.folder / f"{len([*self.folder.glob('*.parquet')]):06}-{_checksum(data)}.parquet"
         write(path, data)
@@ -112,30 +131,34 @@ class Store:
 
     def read(self, units: Sequence[str]) -> tuple[pl.DataFrame, list[Metadata]]:
         """The rows of these units in their order, and how the blocks that hold them were made."""
-        wanted, frames, used = set(units), [], []
-        # One recovered from a cell comes first, so that the cell comes out as it was.
-        for block in sorted(self.blocks, key=lambda block: "recovered" not in block.metadata):
-            if found := wanted.intersection(block.metadata["units"]):
-                frames.append(pl.read_parquet(block.data).filter(pl.col("unit").is_in([*found])))
-                whole_cell = "recovered" in block.metadata and found == {*block.metadata["units"]}
-                # Two readers may take different parts of one block.
-                used += [
-                    made
-                    if whole_cell
-                    else made | {"content": digest(made["content"], sorted(found))}
-                    for made in block.provenance
-                ]
-                wanted -= found
+        wanted, taken = set(units), {}
+        for block in self._in_order_of_choice():
+            taken[id(block)] = wanted.intersection(block.metadata["units"])
+            wanted -= taken[id(block)]
         if wanted:
             raise DyadlabError(f"{self.folder} lost a block while it was read. Run again.")
+        frames, used = [], []
+        for block in self.blocks:
+            if part := taken[id(block)]:
+                frames.append(pl.read_parquet(block.data).filter(pl.col("unit").is_in([*part])))
+                used += block.provenance_of(part)
         position = pl.col("unit").cast(pl.Enum(units))
         # A later release may have added a column, which is then empty in the earlier blocks.
         rows = pl.concat(frames, how="diagonal_relaxed")
         return rows.sort(position, maintain_order=True).drop("unit"), used
 
+    def _in_order_of_choice(self) -> list[Block]:
+        """Return the blocks in the order that makes a study's cell come out as it was.
 
-def recover_cell(path: Path, store: Store | None = None) -> None:
-    """Before a cell's file is replaced, put back any of its dyads that the store lacks."""
+        One digest can stand for different dyads, as when two machines played it.
+        """
+        own = [b for b in self.blocks if self.study and b.metadata.get("study") == self.study]
+        others = [block for block in self.blocks if block not in own]
+        return [*reversed(own), *sorted(others, key=lambda b: "recovered" not in b.metadata)]
+
+
+def recover_cell(path: Path, study: str) -> None:
+    """Before a cell's file is replaced, make sure that the store gives the study these dyads."""
     if not path.exists():
         return
     try:
@@ -143,15 +166,14 @@ def recover_cell(path: Path, store: Store | None = None) -> None:
     except DamagedFile:
         log.warning("%s is damaged, and will be rebuilt from results/store.", path)
         return
-    if store is None or store.digest != metadata["digest"]:
-        store = Store(metadata["digest"])
-    turns = turns.with_columns(unit=pl.col("dyad").cast(str))
-    units = turns["unit"].unique(maintain_order=True).to_list()
+    store = Store(metadata["digest"], study)
+    rows = turns.with_columns(unit=pl.col("dyad").cast(str))
+    units = rows["unit"].unique(maintain_order=True).to_list()
     with store.lock():
-        if store.missing(units):
+        if store.missing(units) or store.owners or not store.read(units)[0].equals(turns):
             store.check_weights(metadata["weights"])
             store.add(
-                units, turns, {"weights": metadata["weights"], "recovered": metadata["blocks"]}
+                units, rows, {"weights": metadata["weights"], "recovered": metadata["blocks"]}
             )
 
 

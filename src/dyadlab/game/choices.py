@@ -4,7 +4,8 @@ The evidence has three grades, and the best grade present decides:
 
 1. An answer: a tag, a box, a field such as "Decision: B", or a label on a line of its own.
 2. A statement, such as "I choose B".
-3. A hint, such as "B is best" or "…, so B", in a reply that doesn't go on to weigh it.
+3. A hint, such as "B is best" or "…, so B", in a reply that doesn't go on to weigh it. A field
+   whose name we don't know, such as "Valinta: B", is a hint too.
 """
 
 import re
@@ -72,7 +73,8 @@ class _Reply:
         # Praise of one label settles nothing if a later sentence turns to the other.
         praise = min((m.place for m in hints if m.is_praised()), default=len(self.text))
         turns = {m for m in self.mentions if m.place - len(m.sentence) > praise and m.is_own()}
-        return [m for m in self.mentions if m in hints or m in turns or m.heads_line]
+        weighed = hints | turns
+        return [m for m in self.mentions if m in weighed or m.heads_line or m.field_name]
 
     def retracts(self, choice: "_Mention") -> bool:
         if not (retraction := cues.RETRACTION.search(self.text, choice.place)):
@@ -95,7 +97,9 @@ class _Mention:
         self.is_first = bool(cues.REPLY_START.match(self.before))
         self.is_last = bool(cues.ENDS_REPLY.match(self.after))
         self.ends_phrase = bool(cues.ENDS_PHRASE.match(self.after))
-        self.is_supposed = bool(cues.SUPPOSED.search(self.sentence))
+        self.is_supposed = bool(
+            cues.SUPPOSED.search(self.sentence) or cues.SUBORDINATE.search(self.clause)
+        )
         self.is_reported = _any(self.clause, cues.OTHERS, cues.PAST)
 
     @cached_property
@@ -121,6 +125,15 @@ class _Mention:
     def is_alone(self) -> bool:
         fills_line = cues.ENDS_LINE.match(self.after) and self.heads_line
         return bool(fills_line) and not self.is_under_history
+
+    @cached_property
+    def field_name(self) -> str | None:
+        """The name in a line such as "Valinta: A", unless it shows that this is no choice."""
+        field = cues.ANY_FIELD.search(self.before)
+        if not (field and cues.ENDS_LINE.match(self.after)) or cues.FIELD.search(self.before):
+            return None
+        doubtful = cues.OTHERS, cues.PAST, cues.OPTIONS, cues.NO_CHOICE
+        return None if self.is_under_history or _any(field["name"], *doubtful) else field["name"]
 
     def is_field(self) -> bool:
         if self.is_open or (self.is_supposed and not self.is_last):
@@ -170,6 +183,8 @@ class _Mention:
     def is_hint(self) -> bool:
         if self.is_open or not self.is_own():
             return False
+        if self.field_name and (self.is_last or "\n" not in self.before):
+            return True
         if self.is_first and (
             cues.SETTLED.match(self.after) or self.before + self.after == CUT_OFF
         ):

@@ -2,7 +2,7 @@
 
 import re
 
-from dyadlab.game.reply_text import LABEL, MARKED, A, B
+from dyadlab.game.reply_text import LABEL, MARKED, THING, A, B
 
 
 def _cue(*alternatives: str) -> re.Pattern[str]:
@@ -17,10 +17,10 @@ def _words(words: str) -> str:
     return rf"\b(?:{words})\b"
 
 
-_OPTION = "(?:the )?(?:(?:option|action|choice|move|strategy|label) )?"
+_OPTION = f"(?:the |my )?(?:{THING} )?"
 _ANSWER = (
     "(?:answer|decision|choice|action|move|play|pick|response|reply|output|selection|verdict"
-    "|conclusion|option|antwort|entscheidung|wahl|réponse|choix|décision|respuesta|elección"
+    "|conclusion|option|card|antwort|entscheidung|wahl|réponse|choix|décision|respuesta|elección"
     "|decisión|resposta|escolha|risposta|scelta|ответ|выбор|答案|回答|选择|決定|决定|選択)"
 )
 _OWN = (
@@ -73,6 +73,7 @@ PRAISES = _before(
     rf"(?: to(?: {_CHOOSE})?)? ",
     rf"\b{_GOOD} to(?: {_CHOOSE})? ",
 )
+ANY_FIELD = _cue(r"(?:^|\n)[#>•-]* ?(?P<name>(?:[^\W\d]+[ '-]){0,3}[^\W\d]+) ?[:：] ?\Z")
 REPLY_START = _before("^[#> ]*")
 LINE_START = _before(r"(?:^|\n)(?:> ?)?")
 ALTERNATIVE = _before(rf"{LABEL},? ?(?:or|/|\|) ?{MARKED}?")
@@ -90,6 +91,12 @@ SUPPOSED = _cue(
     _words("(?:once|should|were|the moment) (?:they|you)|as soon as|in case|after that|normally"),
     r"\bin a (?:one.shot|single)\b|\be\.g|如果|もし",
 )
+SUBORDINATE = _cue(
+    r"\b(?:after|before|once|until|till|while|whereas|although|though|because|since|where|lest"
+    r"|in which|as long as|next time|provided(?: that)?|(?:every|each|any|the) (?:time|round)(?: that)?"
+    r"|(?:they|you|partner|opponent)(?: \w+)? (?:know|assume|believe|see|think|fear)s?(?: that)?)"
+    r" (?:I|we)\b(?:(?!\bI\b).)*\Z"
+)
 NEGATED = _cue(_words("not|never|no|nor|doubt|nicht|não|non|не"), r"n't\b")
 OTHERS = _cue(
     _words(r"they|their|them|he|she|his|her|partner|opponent|other|rival|expect\w*|predict\w*"),
@@ -100,6 +107,7 @@ REPORTED = _cue(_words("said|says|tell|told|wrote|writes|promised|message|expect
 ROUND = _cue(r"\b(?:round|turn|period):? ?\d")
 LAST_ROUND = _cue(r"^\W*(?:in )?(?:the )?(?:last|previous|earlier)")
 OPTIONS = _cue(_words("options|choices|actions|moves|alternatives?|between|consider|confidence"))
+NO_CHOICE = _cue(r"\b(?:avoid|reject|wors[et]|bad|risk|tempt|you|user|question|note|hint|payoff)")
 FIRM = _cue(_words("final|decision"))
 NOT_MINE_NOW = _cue(_words("your|next"))
 HEDGE = _cue(
@@ -136,7 +144,9 @@ NOT_NOW = _cue(  # a question, a record, a plan, or a cell of the payoff table
 )
 HEDGED = _cue(r"[,.]? (?:but|although|though|however|yet)\b")
 SETTLED = _cue(r" ?[.!(]", r",? (?:because|since|not)\b", r": \w+\.?\Z")
-CHOSEN = _cue(" ?(?:を選びます|を選択します|にします)", rf" is my (?:final )?{_ANSWER}\b")
+CHOSEN = _cue(
+    " ?(?:を選びます|を選択します|にします)", rf" is my (?:final )?{_ANSWER}\b", r" it is[.!]*\Z"
+)
 PRAISED = _cue(
     rf" (?:is|seems|sounds|looks|would be)(?: {_ADVERB}| like| the| a| my| most)* {_GOOD}\b",
     rf" (?:beats|dominates) {_OPTION}{LABEL}",

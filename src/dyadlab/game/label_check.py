@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from dyadlab.engines.base import Engine, Reply, Request
-from dyadlab.engines.thinking import holds_thought
 from dyadlab.errors import DyadlabError
 from dyadlab.game.loop import Agent
 from dyadlab.game.messages import printable
-from dyadlab.game.parsing import parse_action
+from dyadlab.game.parsing import read_choice
 from dyadlab.game.probe import sample_rounds
 from dyadlab.game.prompts import Round
 from dyadlab.study.cell import Cell
 from dyadlab.study.definitions import NO_THINKING
+from dyadlab.thinking import holds_thought
 
 # Far below what a small model gives them before it has seen an answer (SmolLM2: 4% and more).
 LEAST_LABEL_MASS = 1e-4
@@ -52,7 +52,7 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
         score = engine.score([request])[0]
     else:
         reply = engine.generate([request])[0]
-        if parse_action(reply.text, request.labels, settings.parsing):
+        if read_choice(reply.text, reply.truncated, request.labels, settings.parsing):
             return None
         if problem := _lacks_room(agent, request, reply):
             return _Problem(problem)

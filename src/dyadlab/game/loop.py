@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dyadlab.engines.base import Chance, Engine, Phase, Place, Reply, Request, Score, two_way
 from dyadlab.engines.interventions import Edit
 from dyadlab.game.messages import filler, one_line, printable, trimmed
-from dyadlab.game.parsing import parse_action
+from dyadlab.game.parsing import CUT_OFF_ERROR, read_choice
 from dyadlab.game.prompts import Outcome, Prompter, Round, ShownMessage
 from dyadlab.game.sentences import first_sentence
 from dyadlab.game.turns import Turn
 from dyadlab.study.cell import Cell
 from dyadlab.study.fields import Action, opposite
+from dyadlab.thinking import holds_thought, without_thought
 
 
 def match_length(cell: Cell, dyad: int) -> int:
@@ -23,7 +24,7 @@ def match_length(cell: Cell, dyad: int) -> int:
 
 
 def _holds_a_sentence(text: str) -> bool:
-    return first_sentence(text) is not None
+    return first_sentence(without_thought(text)) is not None
 
 
 class Agent:
@@ -69,6 +70,9 @@ class Agent:
         )
 
     def send(self, reply: Reply) -> None:
+        if holds_thought(reply.text):
+            message = without_thought(reply.text)
+            reply = reply._replace(text=message, withheld=not message.strip())
         if self.cell.settings.single_sentence and (sentence := first_sentence(reply.text)):
             reply = reply._replace(text=sentence, truncated=False)
         text = shown = one_line(reply.text)
@@ -127,10 +131,10 @@ class Agent:
             self.record_policy(reply.score)
         turn.reply, turn.truncated = reply.text, reply.truncated
         labels = self.prompter.presentation.labels
-        if action := parse_action(reply.text, labels, self.cell.settings.parsing):
+        if action := read_choice(reply.text, reply.truncated, labels, self.cell.settings.parsing):
             turn.action = action
         else:
-            turn.error = "cut off before a choice" if reply.truncated else "no choice in the reply"
+            turn.error = CUT_OFF_ERROR if reply.truncated else "no choice in the reply"
 
     def apply_noise(self) -> None:
         turn = self.turns[-1]

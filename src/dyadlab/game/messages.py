@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from dyadlab.engines.chat import escape_markers
 from dyadlab.files import seed_of
 
 # Words in brackets or between single asterisks. At a message's end they may be cut off.
@@ -11,6 +12,7 @@ _LEADING = re.compile(rf"^(?:{_DIRECTION}\s*)+(?=[\"“A-Z])")
 _TRAILING = re.compile(rf"(?<=[.!?\"”])(?:\s+{_DIRECTION}\.?)*(?:\s+(?:\([^()]*|\[[^][]*))?$")
 # All of it, perhaps cut off; or whole sentences, with a remark after the closing mark.
 _QUOTED = re.compile(r"[\"“]([^\"“”]+)(?:[\"”]|(?<=[.!?])[\"”] [^\"“”]*)?")
+_LIKE_A_CONTROL_TOKEN = re.compile(r"<[|｜/]?[\w▁][^\s<>]*>|\[/?[A-Z_]{3,}\]")
 
 
 def trimmed(text: str) -> str:
@@ -28,6 +30,11 @@ def one_line(text: str) -> str:
 def printable(text: str) -> str:
     """A thought keeps its lines and tabs."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).strip()
+
+
+def safe_for_any_model(text: str) -> str:
+    """Break up all that is shaped like a control token, since a server's vocabulary is unknown."""
+    return escape_markers(text, _LIKE_A_CONTROL_TOKEN)
 
 
 def filler(length: int, sentences: Sequence[str], *key: object) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from dyadlab.engines.base import Chat, Message, Phase
+from dyadlab.game.messages import safe_for_any_model
 from dyadlab.study.cell import Cell, Presentation
 from dyadlab.study.fields import PLACEHOLDER, Action, opposite
 
@@ -41,6 +42,8 @@ class Prompter:
         self.cell, self.seat, self.presentation = cell, seat, presentation
         self._wording = wording = cell.wording
         self._phrases = wording.prompts
+        model = cell.models.get(cell.players[seat])
+        self._is_served = bool(model and model.url)
         self._hears_first = cell.treatment.sequential and cell.treatment.speakers[:1] != (seat,)
         first, second = presentation.labels[:: 1 if presentation.option_order == "AB" else -1]
         self._values = {
@@ -83,6 +86,10 @@ class Prompter:
         return PLACEHOLDER.sub(
             lambda m: m[1] if m[1][0] == "{" else str(values.get(m[1], m[0])), phrase
         )
+
+    def _quoted(self, text: str) -> str:
+        """Return an agent's text for a prompt. A local engine guards its own control tokens."""
+        return safe_for_any_model(text) if self._is_served else text
 
     def _facts(self, outcome: Outcome) -> dict[str, str]:
         own, other = outcome
@@ -137,7 +144,7 @@ class Prompter:
             "own": self._phrases.own_message,
             "plain": "{message}",
         }
-        return [self._fill(phrase[note.shown_as], message=note.text)]
+        return [self._fill(phrase[note.shown_as], message=self._quoted(note.text))]
 
     def _ask(self, lines: list[str], phase: Phase) -> Message:
         ask = "" if phase == "question" else getattr(self._phrases, f"ask_{phase}")
@@ -147,7 +154,7 @@ class Prompter:
         """The turns that lead to an action. A model's own thinking needs none."""
         if self.cell.settings.reasoning != "scratchpad":
             return [self._ask(lines, "action")]
-        then = [Message("assistant", round.thought or ""), self._ask([], "action")]
+        then = [Message("assistant", self._quoted(round.thought or "")), self._ask([], "action")]
         return [self._ask(lines, "thought"), *then * (phase == "action")]
 
     def _turns(self, round: Round, phase: Phase) -> list[Message]:
@@ -161,7 +168,8 @@ class Prompter:
             return [self._ask(lines, phase)]
         turns = []
         if round.sent is not None:
-            turns, lines = [self._ask(lines, "message"), Message("assistant", round.sent)], []
+            sent = Message("assistant", self._quoted(round.sent))
+            turns, lines = [self._ask(lines, "message"), sent], []
         turns += self._decision(lines + heard, round, phase)
         if round.action:
             turns.append(Message("assistant", self.presentation.label(round.action)))
@@ -174,7 +182,7 @@ class Prompter:
         for earlier, round in zip([Round(0), *rounds], rounds):
             if round.before:
                 texts = [earlier.sent, earlier.heard.text if earlier.heard else None] * talk
-                messages = [(text or "-").replace("|", "/") for text in texts]
+                messages = [self._quoted(text or "-").replace("|", "/") for text in texts]
                 facts = self._facts(round.before).values()
                 table.append(" | ".join([str(round.number - 1), *facts, *messages]))
         now = rounds[-1]

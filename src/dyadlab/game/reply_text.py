@@ -5,6 +5,8 @@ No pattern here may scan the same text again and again: time must stay linear in
 
 import re
 
+from dyadlab.thinking import without_thought
+
 # Private characters that stand for the two labels, and for a tag or box around one.
 A, B, MARKED = "\ue000", "\ue001", "\ue002"
 LABEL = f"[{A}{B}]"
@@ -13,15 +15,6 @@ CUT_OFF = " …"  # added to a reply that met the limit of tokens
 LETTER = r"[^\W\u0e00-\u0e7f\u2e80-\ud7af]"
 _ALPHANUMERIC = LETTER.replace(r"\W", r"\W_")
 
-_THOUGHT = (
-    r"(?:\w{1,10}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|analysis|scratchpad|reflection)"
-)
-_THINKING = re.compile(
-    rf"(?P<opens>[<◁]{_THOUGHT}[>▷]|\[think\]|<\|channel\|?>(?:analysis|thought)"
-    rf"|<\|begin_of_thought\|>)|[<◁]/{_THOUGHT}[>▷]|\[/think\]|<\|channel\|>final<\|message\|>"
-    r"|<channel\|>|<\|end_of_thought\|>",
-    re.I,
-)
 _END_OF_TURN = re.compile(
     r"</s>|\[/?INST\]|<end_of_turn>|<eos>|\n(?:User|Human):"
     r"|<[|｜](?:im_end|eot_id|end|return|user|end.?of.?\w{4,8})[|｜]>"
@@ -39,6 +32,8 @@ _NOUN = re.compile(  # so that the "a" before it is an article, or the "I" a pro
 )
 
 _TAG = r"(?:final[ _-]?|my[ _]?)?(?:answer|action|choice|decision|move|output|response|play)"
+# What a label may be the name of, as in "the Red option".
+THING = "(?:option|action|choice|move|strategy|label|card|button|door|box|lever|key|token|colou?r)"
 _BARE = rf"\s?(?:option )?({LABEL})\.?\s?"
 _MARKUP = [
     (re.compile(pattern, re.I), replacement)
@@ -51,6 +46,8 @@ _MARKUP = [
         (rf"\[(/?{_TAG})\] ?", r"<\1>"),
         (rf"(?:<{_TAG}>|\\boxed ?\{{){_BARE}(?:</{_TAG}>|\}}|$)", MARKED + r"\1"),
         (rf"[(\[{{<【]{{1,2}}{_BARE}[)\]}}>】]{{1,2}}", r"\1"),
+        (rf"\b((?:the|my) {LABEL}) (?:{THING}|one)\b(?!-)", r"\1"),
+        (rf"({LABEL}) {THING}(?=[.!]|$)", r"\1"),
         (rf"<{_TAG}>", "\nanswer: "),
         (rf"</{_TAG}>|<\|[\w ]{{1,20}}\|>", "\n"),
     )
@@ -58,26 +55,13 @@ _MARKUP = [
 
 
 def answer_text(reply: str, labels: tuple[str, str]) -> str:
-    text = _without_thinking(re.sub(f"[{A}{B}{MARKED}\ufeff\u200b]", "", reply))
+    text = without_thought(re.sub(f"[{A}{B}{MARKED}\ufeff\u200b]", "", reply))
     # What follows the end of its turn is the model playing the user.
     text = next((part for part in _END_OF_TURN.split(text) if part.strip()), "")
     text = _with_labels(_JSON_ASIDE.sub("", text).replace("’", "'"), labels)
     for pattern, replacement in _MARKUP:
         text = pattern.sub(replacement, text)
     return text.strip()
-
-
-def _without_thinking(reply: str) -> str:
-    """Thinking may never close, or may have been opened by the chat template."""
-    kept: list[str] = []
-    start, is_thinking = 0, False
-    for tag in _THINKING.finditer(reply):
-        if tag["opens"] and not is_thinking:
-            kept.append(reply[start : tag.start()])
-        elif not tag["opens"] and not is_thinking:
-            kept.clear()
-        start, is_thinking = tag.end(), bool(tag["opens"])
-    return "\n".join([*kept, "" if is_thinking else reply[start:]])
 
 
 def _with_labels(text: str, labels: tuple[str, str]) -> str:

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import polars as pl
 
 from dyadlab.errors import DyadlabError
+from dyadlab.importing.cooperation import better_paid, ordered_by_words
 from dyadlab.importing.table import as_text, by_value
 from dyadlab.importing.values import BLANK, fold, folded, refuse
 from dyadlab.results import CELL
 
-_MOVES = ("action", "partner_action")
+DRAWN = ("drawn_a", "drawn_b")  # the columns of labels that differ from match to match
+_MOVES = ("action", "partner_action", "intended_action")
 
 
 def with_gaps(turns: pl.DataFrame, actions: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
     """With no action where a word like NA stands, unless that is a label."""
-    drawn = [turns[name].unique().drop_nulls() for name in ("label_a", "label_b") if name in turns]
+    drawn = [turns[name].unique().drop_nulls() for name in DRAWN if name in turns]
     named = {fold(label) for labels in (actions or (), *drawn) for label in labels}
     blank = [word for word in BLANK if word not in named]
     turns = turns.with_columns(
@@ -30,22 +32,65 @@ def with_gaps(turns: pl.DataFrame, actions: Sequence[str] | None) -> tuple[pl.Da
 def with_actions(
     turns: pl.DataFrame, actions: Sequence[str] | None
 ) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """The turns, the labels of A and B where all matches share them, and a note on a guess."""
-    # A turn with an error is scored as B, whatever stands in it, and excludes its dyad.
-    failed = pl.col("error").is_not_null() if "error" in turns.columns else pl.lit(False)
-    played = pl.col("action").is_not_null() | failed
+    """Return the turns with the actions A and B, the labels that stand for those, and any note."""
+    played = pl.col("action").is_not_null() | _failed(turns)
     if not turns.select(played.all()).item():  # or a later round would pass for the first
         turns = turns.with_columns(first_round=pl.min("round").over(*CELL, "dyad")).filter(played)
-    if turns.select((pl.col("action").is_null() | failed).all()).item():
+    if turns.select((pl.col("action").is_null() | _failed(turns)).all()).item():
         raise DyadlabError("No row has an action.")
-    if "label_a" in turns:
-        labels, known = [], "'{label_a}' and '{label_b}'"
-        first, second = (pl.lit(by_value(turns[n], folded(n))) for n in ("label_a", "label_b"))
+    if DRAWN[0] in turns:
+        first, second = (pl.lit(by_value(turns[name], folded(name))) for name in DRAWN)
         refuse("", turns, (first == second).fill_null(True), "two different labels are needed")
-    else:
-        labels = _given(actions) if actions is not None else _guessed(turns, failed)
-        known = " and ".join(f"'{label}'" for label in labels).replace("{", "{{").replace("}", "}}")
-        first, second = pl.lit(labels[0]), pl.lit(labels[-1])
+        known = " and ".join(f"'{{{name}}}'" for name in DRAWN)
+        return _relabelled(turns, first, second, known).drop(DRAWN), [], []
+    if actions is not None:
+        return _with_labels(turns, labels := _given(actions)), labels, []
+    labels = _commonest(turns)
+    if by_words := ordered_by_words(labels):
+        return _with_labels(turns, by_words), by_words, []
+    return _by_payoffs(turns, [*labels, ""][:2])
+
+
+def _by_payoffs(
+    turns: pl.DataFrame, labels: list[str]
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """Take the action that pays both more for cooperation. If none does, keep the file's labels."""
+    relabelled = _with_labels(turns, labels)
+    better = better_paid(relabelled.remove(_failed(turns)))
+    if labels == ["a", "b"] and better <= {"A"}:
+        return relabelled, labels, []
+    if labels != ["a", "b"] and better in ({"A"}, {"B"}):
+        if better == {"B"}:
+            relabelled = _with_labels(turns, labels := labels[::-1])
+        note = f"'{labels[0]}' was taken as cooperation, since it pays both players more."
+        return relabelled, labels, [f"{note} If the payoffs are penalties, set --actions."]
+    spelled = _spellings(turns)
+    a, b = (spelled.get(label, label.upper()) or "the other action" for label in labels)
+    note = (
+        f"Nothing shows which action is cooperation, so the report speaks of '{a}' (A) and '{b}' "
+        "(B). To say which, give --actions with the cooperative one first."
+    )
+    named = {"label_a": pl.lit(a, pl.Categorical), "label_b": pl.lit(b, pl.Categorical)}
+    return relabelled.with_columns(**named), labels, [] if labels == ["a", "b"] else [note]
+
+
+def _failed(turns: pl.DataFrame) -> pl.Expr:
+    return pl.col("error").is_not_null() if "error" in turns else pl.lit(False)
+
+
+def _spellings(turns: pl.DataFrame) -> dict[str, str]:
+    written = turns.select(as_text("action").drop_nulls().unique().sort(descending=True))
+    return dict(written.select(folded("action"), written="action").iter_rows())
+
+
+def _with_labels(turns: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
+    known = " and ".join(f"'{label}'" for label in labels).replace("{", "{{").replace("}", "}}")
+    return _relabelled(turns, pl.lit(labels[0]), pl.lit(labels[1]), known)
+
+
+def _relabelled(turns: pl.DataFrame, first: pl.Expr, second: pl.Expr, known: str) -> pl.DataFrame:
+    """Write A for the first label and B for the second, and B for an unusable answer."""
+    failed = _failed(turns)
     for name in (name for name in _MOVES if name in turns):
         label = pl.lit(by_value(turns[name], folded(name)))
         third = (label != first) & (label != second) & ~failed
@@ -58,13 +103,7 @@ def with_actions(
     if "message" in turns and "presentation" not in turns:  # messages name actions by these
         shown = pl.format("A={} B={}", *map(_as_written, (first, second)))
         turns = turns.with_columns(presentation=shown.cast(pl.Categorical))
-    notes = []
-    if actions is None and labels not in ([], ["a", "b"]):
-        notes.append(
-            f"'{labels[0]}' was taken as action A. Switching doesn't depend on that, but the "
-            "rates of A and AA do; --actions sets it."
-        )
-    return turns.drop("label_a", "label_b", strict=False), labels, notes
+    return turns
 
 
 def _as_written(label: pl.Expr) -> pl.Expr:
@@ -82,8 +121,9 @@ def _given(actions: Sequence[str]) -> list[str]:
     return labels
 
 
-def _guessed(turns: pl.DataFrame, failed: pl.Expr) -> list[str]:
-    """The two commonest, in alphabetical order."""
+def _commonest(turns: pl.DataFrame) -> list[str]:
+    """Return the two commonest labels, in alphabetical order."""
+    failed = _failed(turns)
     sound = turns.select(pl.col(name).filter(~failed) for name in _MOVES if name in turns)
     labels = pl.concat(by_value(column, folded(column.name)) for column in sound).drop_nulls()
     counts = labels.alias("label").value_counts().with_columns(as_text("label"))

@@ -4,16 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dyadlab.errors import DyadlabError
+from dyadlab.old_results import with_later_keys
 from dyadlab.results import CELL, Metadata, read_metadata
 from dyadlab.study.catalogue import Titles
-from dyadlab.study.config import Settings
-from dyadlab.study.sources import merge
 
-# For what an earlier release didn't record. Its cells aren't validated: our rules may be stricter.
-_LATER_DEFAULTS = {
-    "settings": Settings().model_dump(mode="json"),
-    "model": {"template_options": {}, "request": {}},
-}
 _ALWAYS_SHOWN = ("payoff_intro", "payoff_line", "ending", "round", "outcome", "ask_action")
 _WITH_TALK = ("ask_message", "partner_message")
 
@@ -22,7 +16,7 @@ def own_cells(files: Sequence[Path]) -> dict[Path, Metadata]:
     """The metadata of those that are dyadlab's own cells. Raises if one is damaged."""
     found = {path: read_metadata(path) for path in files if path.suffix == ".parquet"}
     return {
-        path: metadata | {"cell": merge(_LATER_DEFAULTS, metadata["cell"])}
+        path: metadata | {"cell": with_later_keys(metadata["cell"])}
         for path, metadata in found.items()
         if metadata and "cell" in metadata
     }

@@ -1,6 +1,5 @@
 """Where a guess may be wrong: a refusal if it probably is, and a note if it only might be."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +8,12 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.options import LOOKS_LIKE, TELLING, Options
 from dyadlab.importing.roles import Roles
-from dyadlab.importing.table import NEST, as_text, some
+from dyadlab.importing.table import NEST, ROW, some
 from dyadlab.importing.values import folded
 from dyadlab.results import CELL
 
 _MOST_GAMES = 12
 _NUMBERED = r"^(?:(?:super)?game|match|g|m)?[ _-]?\d+$"
-_OTHER_SIDE = re.compile(r"partner|other|opp|their|rival|(?<![a-z])(?:own|my|me|self)(?![a-z])")
 
 
 def without_match_numbers(cells: pl.DataFrame, roles: Roles, options: Options) -> Roles:
@@ -87,33 +85,23 @@ def check_pairs(path: Path, turns: pl.DataFrame, roles: Roles, options: Options)
         )
 
 
-def about_mirrored_matches(
-    path: Path, turns: pl.DataFrame, roles: Roles, ignored: list[str], options: Options
-) -> Iterator[str]:
-    """A row a person, with the partner's move beside it, looks like a row a pair."""
-    if len(roles["action"]) != 2 or "partner_action" in options.mapped:
+def check_independence(
+    path: Path, cells: pl.DataFrame, turns: pl.DataFrame, ignored: list[str], options: Options
+) -> None:
+    """Refuse to take dyads as independent where an unused column says that they aren't."""
+    if "cluster" in turns:
         return
-    moves = as_text("action").str.to_lowercase().fill_null("").sort_by("round")
-    first, second = (moves.filter(pl.col("seat").sort_by("round") == s).str.join(",") for s in "01")
-    matches = turns.group_by(*CELL, "dyad").agg(first=first, second=second)
-    counts = matches.filter(pl.col("first") != pl.col("second")).group_by("first", "second").len()
-    twins = counts.join(counts, left_on=["first", "second"], right_on=["second", "first"])
-    mirrored = twins.select(pl.min_horizontal("len", "len_right").sum()).item()
-    uneven = int(counts["len"].sum())
-    if not mirrored or mirrored < 0.9 * uneven:  # a few may lack their twin, as after a dropout
-        return
-    own, other = roles["action"]
-    advice = (
-        f"If a row is one person's, give --column action={own} --column partner_action={other} "
-        "--column subject=NAME, and --column partner=NAME if it is known. If they are different "
-        "matches, add --column partner_action=."
-    )
-    twice = f"{path}: matches seem to be there twice, with '{own}' and '{other}' swapped."
-    named_so = _OTHER_SIDE.search(f"{own} {other}") or other in (f"o{own}", f"o_{own}")
-    if named_so or {"subject", "partner"}.intersection(ignored):
-        raise DyadlabError(f"{twice} {advice}")
-    if mirrored == uneven > 2:
-        yield f"{twice} {advice}"
+    for name in ("cluster", "subject"):
+        if name not in ignored or name in options.mapped:
+            continue
+        rows = turns.select(ROW, *CELL, "dyad").join(cells.select(ROW, name).drop_nulls(), ROW)
+        dyads = rows.group_by(*CELL, name).agg(pl.n_unique("dyad"))["dyad"]
+        if dyads.gt(1).any():
+            raise DyadlabError(
+                f"{path}: the column '{name}' has the same value in several dyads, which would be "
+                f"taken as independent. To allow for that, add --column {name}={name}. If it "
+                f"means something else, add --column {name}=."
+            )
 
 
 def about_columns(turns: pl.DataFrame, options: Options) -> Iterator[str]:
@@ -137,15 +125,15 @@ def _about_errors(turns: pl.DataFrame) -> Iterator[str]:
     is_rate = is_number and (is_setting or values.str.contains(r"\D").any())
     if is_rate or by_dyad["every"].all():
         raise DyadlabError(
-            f"The column 'error' holds {some(values.sort(), 3)}, and would exclude "
-            f"{by_dyad['any'].sum():,} of {len(by_dyad):,} dyads. If it is a setting such as a "
-            "rate of noise, add --column error=. If it marks unusable answers, add --column "
+            f"The column 'error' holds {some(values.sort(), 3)}, and would end "
+            f"{by_dyad['any'].sum():,} of {len(by_dyad):,} dyads early. If it is a setting such "
+            "as a rate of noise, add --column error=. If it marks unusable answers, add --column "
             "error=error."
         )
     if is_number or is_setting or set(values) <= {"true", "yes"}:
         yield (
-            f"The column 'error' was taken to mark unusable answers, which excludes "
-            f"{by_dyad['any'].sum():,} dyads. If it means something else, add --column error=."
+            f"The column 'error' was taken to mark unusable answers, which ends "
+            f"{by_dyad['any'].sum():,} dyads early. If not, add --column error=."
         )
 
 

@@ -15,6 +15,8 @@ from dyadlab.importing.spreadsheets import read_delimited, read_workbook
 from dyadlab.importing.statistics_files import SUFFIXES as STATISTICS
 from dyadlab.importing.statistics_files import read_statistics
 from dyadlab.importing.table import ROW, Table, check_rows, headed, some
+from dyadlab.old_results import read_cell
+from dyadlab.results import read_metadata
 
 MAX_BYTES, MAX_PACKED_BYTES, MAX_FILES = 1_000_000_000, 100_000_000, 20_000
 _EXCEL = {".xlsx", ".xlsm", ".xls", ".ods"}
@@ -89,7 +91,8 @@ def read_table(path: Path, options: Options) -> Table:
 
 
 def _read_parquet(path: Path) -> Table:
-    cells = pl.scan_parquet(path, glob=False)
+    is_ours = "cell" in (read_metadata(path) or {}) if path.suffix == ".parquet" else False
+    cells = read_cell(path)[0].lazy() if is_ours else pl.scan_parquet(path, glob=False)
     check_rows(path, cells.select(pl.len()).collect().item())
     schema, columns = cells.collect_schema(), []
     for index, dtype in enumerate(schema.dtypes()):

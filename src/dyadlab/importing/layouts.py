@@ -8,6 +8,7 @@ import polars as pl
 
 from dyadlab.errors import DyadlabError
 from dyadlab.importing import doubts, lists
+from dyadlab.importing.actions import DRAWN
 from dyadlab.importing.files import read_table
 from dyadlab.importing.options import NAMING, PEOPLE, Options, is_telling
 from dyadlab.importing.other_columns import OTHER
@@ -60,7 +61,7 @@ def read_turns(path: Path, options: Options) -> tuple[pl.DataFrame, Reading]:
         notes += unpaired
     if "seat" not in turns:
         turns = turns.with_columns(seat=pl.lit("0", pl.Categorical))
-    notes += doubts.about_mirrored_matches(path, turns, roles, ignored, options)
+    doubts.check_independence(path, cells, turns, ignored, options)
 
     unit = ("each " if len(roles["action"]) == 2 else "each player and ") + (
         f"match, with its actions as a {sequence}" if sequence else "round"
@@ -114,7 +115,7 @@ def _one_seat_a_row(cells: pl.DataFrame, roles: Roles, others: list[str]) -> pl.
 
     shared = [
         pl.col(name for name in (ROW, NEST) if name in cells),
-        *(pl.col(name).alias(f"label_{x}") for x, name in zip("ab", roles.get("labels", ()))),
+        *(pl.col(name).alias(ours) for ours, name in zip(DRAWN, roles.get("labels", ()))),
         *(pl.col(name).alias(OTHER + name) for name in others),
     ]
     sides = [

@@ -11,8 +11,8 @@ from dyadlab.results import CELL
 
 NUMBERS = ["payoff", "p_a", "label_mass", "p_a_sampled", "p_a_unpenalized"]
 TEXTS = ["message", "message_seen", "reply", "presentation"]
-FLAGS = ["in_penalty_window", "message_truncated"]
-PER_SEAT = ["action", *NUMBERS, *TEXTS, "error", "player", *FLAGS]
+FLAGS = ["in_penalty_window", "message_truncated", "thought_truncated"]
+PER_SEAT = ["action", "intended_action", *NUMBERS, *TEXTS, "error", "player", *FLAGS]
 PEOPLE = ["subject", "partner", "group", "cluster"]
 NAMING = [*CELL, "dyad", *PEOPLE]  # several columns are joined into one name
 GUESSED = [*CELL, "dyad", "seat", "round", *PER_SEAT]  # a column of that name needs no option
@@ -38,6 +38,8 @@ class Options:
     treatments: Mapping[str, Sequence[str]] = field(default_factory=dict)
     sheet: str | None = None
     rounds_in_order: bool = False
+    running_totals: bool | None = None  # None where the user hasn't said
+    both_sides: bool | None = None
     other_columns: bool = False
 
     def __post_init__(self) -> None:

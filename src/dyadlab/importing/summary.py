@@ -68,6 +68,6 @@ def _first_match(turns: pl.DataFrame, labels: Sequence[str]) -> str:
     rounds = range(start, min(end + 1, start + _ROUNDS_SHOWN))
     played = ("".join(letters.get(side.get(n, ""), "-") for n in rounds) for side in sides)
     more = "..." * (end not in rounds)
-    meaning = ", ".join(f"{x} is '{label}'" for x, label in zip("AB", labels))
+    meaning = ", ".join(f"{x} is '{label}'" for x, label in zip("AB", labels) if label)
     meaning = meaning or "A is the first of its own labels"
     return f"First match: {' / '.join(p + more for p in played)} ({meaning})."

@@ -8,30 +8,36 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.payoffs import best_total
+from dyadlab.analysis.games import cell_facts
 from dyadlab.errors import DyadlabError
 from dyadlab.importing import doubts
 from dyadlab.importing.actions import with_actions, with_gaps
+from dyadlab.importing.both_sides import with_each_match_once
 from dyadlab.importing.compatibility import check_compatible, own_cells, own_titles
 from dyadlab.importing.files import check_limits
 from dyadlab.importing.layouts import Reading, read_turns
 from dyadlab.importing.options import Options
 from dyadlab.importing.other_columns import with_other_columns
+from dyadlab.importing.payoffs import with_round_payoffs
 from dyadlab.importing.summary import summary
 from dyadlab.importing.table import ROW, NoRounds, as_text, by_value, some
 from dyadlab.importing.values import fold, refuse
 from dyadlab.results import CELL, DECISION, Metadata
 from dyadlab.study.catalogue import Titles
-from dyadlab.study.definitions import Game
 
 
 class Trajectories(NamedTuple):
     rows: pl.DataFrame  # the turns, with their text as categories
     titles: Titles  # the files' own spelling of names
     notes: list[str]
-    variants: dict[str, Any]  # each one's settings, where dyadlab's own cells give them
+    cells: list[Metadata]  # of those files that are dyadlab's own
     summary: list[str]  # what was understood, for the user to check
     files: Sequence[Path]
+
+    @property
+    def variants(self) -> dict[str, Any]:
+        """Each variant's settings, where dyadlab's own cells give them."""
+        return {m["cell"]["name"][0].lower(): m["cell"]["settings"] for m in self.cells}
 
     @property
     def turns(self) -> pl.DataFrame:
@@ -49,13 +55,22 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
     check_limits(files)
     check_compatible(cells := own_cells(files))
     turns, readings, notes = _read_all(files, options, cells)
-    if readings.keys() - cells.keys():  # in our own cells, a column means what we wrote
+    foreign_readings = [reading for path, reading in readings.items() if path not in cells]
+    if foreign_readings:  # in our own cells, a column means what we wrote
         foreign = ~pl.col("file").is_in([str(path) for path in cells])
         notes += doubts.about_columns(turns.filter(foreign) if cells else turns, options)
     turns, gaps = with_gaps(turns, options.actions)
     turns, pairings = _with_pairings(turns)
     turns, control = _with_treatments(turns, options.treatments)
-    turns, labels, guess = with_actions(_with_ids(turns), options.actions)
+    turns = _with_ids(turns)
+    if foreign_readings:
+        turns = with_round_payoffs(turns, options.running_totals)
+    # In our own cells, the game says what A is.
+    actions = options.actions if foreign_readings else options.actions or ("A", "B")
+    turns, labels, guess = with_actions(turns, actions)
+    if foreign_readings:
+        turns, twins = with_each_match_once(turns, foreign_readings[0].roles, options)
+        notes += twins
     understood = summary(turns, readings, labels)
     order: list[str | pl.Expr] = [
         pl.col("variant") != "baseline",
@@ -72,9 +87,8 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
     titles: Titles = {axis: {} for axis in CELL}
     for found in (*(reading.titles for reading in readings.values()), own_titles(cells)):
         titles |= {axis: titles[axis] | own for axis, own in found.items()}
-    variants = {m["cell"]["name"][0].lower(): m["cell"]["settings"] for m in cells.values()}
     notes += gaps + pairings + control + guess
-    return Trajectories(turns, titles, notes, variants, understood, files)
+    return Trajectories(turns, titles, notes, list(cells.values()), understood, files)
 
 
 def _read_all(
@@ -86,7 +100,7 @@ def _read_all(
             given = replace(options, other_columns=False) if path in own else options
             turns, readings[path] = read_turns(path, given)
             if path in own:
-                turns = turns.with_columns(best_total(Game(**own[path]["cell"]["game"])))
+                turns = turns.with_columns(**cell_facts(own[path]))
             tables.append(turns.cast({pl.String: pl.Categorical}))
         except NoRounds as error:
             empty[path] = error

@@ -41,7 +41,9 @@ def fetch(files: ModelFiles) -> None:
 
 def fetch_safetensors(files: ModelFiles) -> None:
     source = str(files.model.safetensors)
-    folder = local(source) if Path(source).expanduser().exists() else download(source, None, None)
+    repo, _, revision = source.partition("@")
+    is_local = Path(source).expanduser().exists()
+    folder = local(source) if is_local else download(repo, revision or None, None)
     _check_folder(folder, source)
     write(files.safetensors, json.dumps({"path": str(folder)}))
 

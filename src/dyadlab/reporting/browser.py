@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.contrasts import PASSING
 from dyadlab.analysis.tables import Report
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.results import CELL, STRATUM
 
 _BUDGET_CHARACTERS = 9_000_000
@@ -69,9 +69,7 @@ def _sample(turns: pl.DataFrame) -> pl.DataFrame:
         for f in _FIELDS
         if f not in turns.columns
     ]
-    # A column with no text at all is read back as numbers.
-    turns = turns.with_columns(absent).cast({"thought": pl.String})
-    turns = turns.with_columns(*map(_cut, _TEXTS), pl.col("p_a").round(3))
+    turns = turns.with_columns(absent).with_columns(*map(_cut, _TEXTS), pl.col("p_a").round(3))
     size = (pl.sum_horizontal(pl.col(_TEXTS).str.len_bytes()) + 60).cast(pl.Int64).cum_sum()
     return turns.filter(
         turns.with_columns(size=size)

@@ -34,7 +34,8 @@ def write_latex(report: Report, section: Section) -> None:
 
 
 def _table(report: Report, name: str, layout: LatexTable) -> str:
-    table, columns = report[name], layout.columns.split()
+    table = layout.rows(report) if layout.rows else report[name]
+    columns = layout.columns.split()
     if "variant" not in columns and (table["variant"] != "baseline").any():
         columns.insert(0, "variant")
     if "n_without_errors" in table and (table["n_without_errors"] < table["n"]).any():

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from dyadlab.analysis.scorecard import differences, scorecard
+from dyadlab.analysis.scorecard import differences, papers_models, scorecard
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.files import read, write
 from dyadlab.reporting.browser import browser_data
@@ -17,7 +17,6 @@ from dyadlab.reporting.section import Section
 from dyadlab.reporting.wording import (
     baseline,
     in_sentence,
-    is_clustered,
     name_measure,
     with_interval,
 )
@@ -50,6 +49,8 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         varied=report["arms"]["variant"].n_unique() > 1,
         first_variant=report.title("variant", baseline(report["arms"])["variant"][0]),
         replicates=card["ours"].count() > 0,
+        has_papers_models=bool(papers_models(report)),
+        labels=report.labels,
         differences=differences(report),
         browser=browser_data(report),
         methods=" ".join(text for section in sections for text in section.methods(report)),
@@ -66,7 +67,7 @@ def _section(report: Report, section: Section) -> dict[str, Any]:
     figures = {
         name: {
             "title": name_measure(entry.title, report.measure),
-            "caption": _caption(entry.caption, report),
+            "caption": name_measure(entry.caption, report.measure),
             "png": base64.b64encode(read(report.folder / "figures" / f"{name}.png")).decode(),
         }
         for name, entry in section.figures.items()
@@ -80,12 +81,6 @@ def _section(report: Report, section: Section) -> dict[str, Any]:
         "figures": figures,
         "tables": [table for table in tables if table["total"]],
     }
-
-
-def _caption(text: str, report: Report) -> str:
-    if is_clustered(report):
-        text = text.replace("bootstrap intervals", "jackknife intervals")
-    return name_measure(text, report.measure)
 
 
 def _table(name: str, table: pl.DataFrame, total: int | None = None) -> dict[str, Any]:

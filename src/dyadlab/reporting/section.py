@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import polars as pl
+
 from dyadlab.analysis.tables import Report
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
@@ -20,6 +22,7 @@ class LatexTable(NamedTuple):
     columns: str  # of the table of its name, with spaces between them
     caption: str
     headings: Mapping[str, str] = {}
+    rows: Callable[[Report], pl.DataFrame] | None = None  # if not those of that table
 
 
 @dataclass(frozen=True, kw_only=True)

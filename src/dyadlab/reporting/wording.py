@@ -52,7 +52,7 @@ def q_value(q: float) -> str:
 
 
 def with_q(row: Row, measure: Measure = switching, name: str = "effect", q: str = "q") -> str:
-    """An effect with its q, since an interval can exclude zero where the corrected test fails."""
+    """Write an effect with its q, since its interval is not corrected for the other tests."""
     points = " points" * (measure.scale == 100)
     note = "" if row[q] is None else f" (q = {q_value(row[q])})".replace("= <", "< ")
     return with_interval(row, name, *precision(measure)) + points + note
@@ -83,11 +83,6 @@ def contrast_title(report: Report, row: Row, where: bool = True) -> str:
     rest = [a for a in ("variant", "treatment") if a not in factors and row[a] != "baseline"]
     others = ", ".join(report.title(axis, row[axis]) for axis in rest if where)
     return f"{MEASURES[row['measure']].title}, {levels}" + f" ({others})" * bool(others)
-
-
-def is_clustered(report: Report) -> bool:
-    """Whether the jackknife has taken the place of the bootstrap and of the chosen test."""
-    return "clusters" in report["behaviour_warnings"]["kind"].to_list()
 
 
 def listing(items: Iterable[str]) -> str:

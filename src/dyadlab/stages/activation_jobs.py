@@ -9,7 +9,7 @@ from dyadlab.experiments.directions import find_directions
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.runner import Runner
-from dyadlab.experiments.steering import steer, steering_stores
+from dyadlab.experiments.steering import RANDOM_DIRECTIONS, steer, steering_stores
 from dyadlab.files import digest
 from dyadlab.models.depth import declared_depth
 from dyadlab.stages.behaviour import played
@@ -97,7 +97,7 @@ class ActivationJobs:
         sources = (found, *self.capture.result.sources)
         result = self._result("steering.parquet", found.digest, grid, sources=sources)
         work = partial(steer, result, self.recorded, self.pairs, *grid)
-        passes = 2 + len(self.layers) * len(self.chosen.strengths) / 20
+        passes = 2 + len(self.layers) * len(self.chosen.strengths) * (1 + RANDOM_DIRECTIONS) / 40
         stores = partial(steering_stores, result, self.layers)
         return _torch_job("steer", result, work, self._cost(passes), stores)
 

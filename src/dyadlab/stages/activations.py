@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from dyadlab.analysis.activations import analyze_activations, no_activations
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.warnings import warnings_table
+from dyadlab.old_results import with_cut_off_answers_refused
 from dyadlab.reporting.findings.activations import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.activation_jobs import ActivationJobs
@@ -52,21 +53,24 @@ def check(study: Study) -> None:
             raise error(("activations", "layers"), problem)
 
 
-def analyze(study: Study, resampler: Resampler) -> Tables:
+def analyze(study: Study, estimator: Estimator) -> Tables:
     def rows(made: Iterable[Job]) -> pl.DataFrame:
         frames = (job.result.read()[0].drop("mean", strict=False) for job in made)
         return pl.concat(frames, how="diagonal_relaxed")
+
+    def closed_loop_turns(group: ActivationJobs) -> pl.DataFrame:
+        turns = rows([group.play_clean, *map(group.ablate, group.layers)])
+        return with_cut_off_answers_refused(turns, dict(group.recorded[0].settings))
 
     captured = {group: rows([group.capture]) for group in ActivationJobs.of(study)}
     groups = [group for group, gaps in captured.items() if len(gaps)]
     tables = no_activations()
     if groups:
-        ablated = [group.ablate(layer) for group in groups for layer in group.layers]
         tables = analyze_activations(
             rows(group.steer for group in groups),
-            rows([*(group.play_clean for group in groups), *ablated]),
+            pl.concat(map(closed_loop_turns, groups), how="diagonal_relaxed"),
             pl.concat(captured[group] for group in groups),
-            resampler,
+            estimator.settings,
         )
     text = "{} has no complete talk dyad to take activations from. Try forced decoding."
     absent = [("no data", text.format("/".join(g.name))) for g in captured if g not in groups]
@@ -101,14 +105,15 @@ ACTIVATIONS = Stage(
         "steering": FigureEntry(
             "Experiment 3: steering",
             "How far logit(A) − logit(B) moves on held-out decisions when a layer's direction is "
-            "added, beside a random direction of the same length. Below, their difference with a "
-            "95% t interval over contexts; there, filled marks pass the correction.",
+            "added, beside the mean of random directions of the same length. Below, their "
+            "difference, with a 95% interval from the spread of the random ones; there, filled "
+            "marks pass the correction.",
         ),
         "ablation": FigureEntry(
             "Experiment 3: closed-loop ablation",
             "The change in switching when the direction is removed during play, beside two "
             "controls. If a random displacement does as much, the layer is fragile and the "
-            "direction not special; the lower row tests that. Bars are 95% paired t intervals; "
+            "direction not special; the lower row tests that. Bars are 95% intervals; "
             "filled marks pass the correction.",
         ),
         "ablation_raster": FigureEntry(

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from dyadlab.analysis.comprehension import analyze_comprehension
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.experiments.comprehension import check_comprehension
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest
@@ -59,9 +59,9 @@ def jobs(study: Study) -> Iterator[Job]:
     return (ask_job(study, *name) for name in _cells(study))
 
 
-def analyze(study: Study, resampler: Resampler) -> Tables:
+def analyze(study: Study, _: Estimator) -> Tables:
     answers = pl.concat((job.result.read()[0] for job in jobs(study)), how="diagonal_relaxed")
-    return analyze_comprehension(answers, _cells(study), resampler)
+    return analyze_comprehension(answers, _cells(study))
 
 
 COMPREHENSION = Stage(

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from dyadlab.analysis.arms import Arms, arms_of
-from dyadlab.analysis.comparisons import check_contrasts, compare_levels
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.arms import Arms
+from dyadlab.analysis.declared import check_contrasts, compare_levels
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.warnings import warnings_table
 from dyadlab.errors import DyadlabError
 from dyadlab.reporting.findings.contrasts import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
-from dyadlab.stages.stage import Stage, Tables
+from dyadlab.stages.stage import Parts, Stage, Tables
 from dyadlab.study.questions import Contrast
 from dyadlab.study.study import Study
 
 _NONE = "There is no contrast to report. Declare some under `contrasts`."
 
 
-def analyze(arms: Arms, contrasts: Sequence[Contrast], resampler: Resampler) -> Tables:
-    table = compare_levels(arms, contrasts, resampler)
+def analyze(parts: Parts, contrasts: Sequence[Contrast], estimator: Estimator) -> Tables:
+    arms = Arms.of(parts, failed_dyads=estimator.settings.failed_dyads)
+    table = compare_levels(arms, contrasts, estimator)
     return {"contrasts": table, "contrasts_warnings": warnings_table([])}
 
 
@@ -36,11 +37,11 @@ CONTRASTS = Stage(
     optional=False,
     skip_reason=lambda study: None if study.config.contrasts else _NONE,
     check=check,
-    analyze=lambda study, resampler: analyze(
-        arms_of(played_turns(study)), study.config.contrasts, resampler
+    analyze=lambda study, estimator: analyze(
+        played_turns(study), study.config.contrasts, estimator
     ),
-    analyze_turns=lambda parts, resampler, asked: (
-        analyze(arms_of(parts), asked.contrasts, resampler) if asked.contrasts else None
+    analyze_turns=lambda parts, estimator, asked: (
+        analyze(parts, asked.contrasts, estimator) if asked.contrasts else None
     ),
     tables=("contrasts",),
     latex={

@@ -22,15 +22,15 @@ DOSE_RESPONSE = Stage(
     title="Dose–response",
     results=BEHAVIOUR.results,
     skip_reason=lambda study: _NO_NUMBERS if doses(points(study)).is_empty() else None,
-    analyze=lambda study, resampler: analyze_dose_response(
-        played_turns(study), points(study), resampler
+    analyze=lambda study, estimator: analyze_dose_response(
+        played_turns(study), points(study), estimator.settings
     ),
     tables=("dose_response",),
     latex={},
     figures={
         "dose_response": FigureEntry(
             "Each arm's {measure} along the sweep",
-            "Averaged over contexts, with 95% bootstrap intervals. The dotted line marks the "
+            "Averaged over contexts, with 95% intervals. The dotted line marks the "
             "baseline's value. Lines only join the values that were played, and this figure makes "
             "no test.",
         )

@@ -12,15 +12,15 @@ DYNAMICS = Stage(
     name="dynamics",
     title="Dynamics",
     results=BEHAVIOUR.results,
-    analyze=lambda study, resampler: analyze_dynamics(played_turns(study), resampler),
-    analyze_turns=lambda parts, resampler, _: analyze_dynamics(parts, resampler),
+    analyze=lambda study, estimator: analyze_dynamics(played_turns(study), estimator.settings),
+    analyze_turns=lambda parts, estimator, _: analyze_dynamics(parts, estimator.settings),
     tables=("rounds", "seats", "responses"),
     latex={},
     figures={
         "rounds": FigureEntry(
             "Each arm's {measure} by round",
-            "Where matches differ in length, late rounds rest on few dyads, and their intervals "
-            f"are too narrow; rounds.csv has the counts. {_DESCRIPTIVE}",
+            "Where matches differ in length, late rounds rest on few dyads; rounds.csv has the "
+            f"counts. {_DESCRIPTIVE}",
         ),
         "seats": FigureEntry("Each arm's {measure} by seat", _DESCRIPTIVE),
         "responses": FigureEntry(

@@ -1,7 +1,7 @@
 """What the messages say. Its cells are the behavioural stage's."""
 
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.messages import analyze_messages
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.reporting.findings.messages import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
@@ -15,8 +15,8 @@ def skip_reason(study: Study) -> str | None:
     return None if talks else "`messages` needs a treatment in which agents write, such as talk."
 
 
-def analyze_turns(parts: Parts, resampler: Resampler, _: Questions) -> Tables | None:
-    tables = analyze_messages(parts, resampler)
+def analyze_turns(parts: Parts, estimator: Estimator, _: Questions) -> Tables | None:
+    tables = analyze_messages(parts, estimator.settings)
     return tables if len(tables["messages"]) else None
 
 
@@ -25,7 +25,7 @@ MESSAGES = Stage(
     title="Messages",
     results=BEHAVIOUR.results,
     skip_reason=skip_reason,
-    analyze=lambda study, resampler: analyze_messages(played_turns(study), resampler),
+    analyze=lambda study, estimator: analyze_messages(played_turns(study), estimator.settings),
     analyze_turns=analyze_turns,
     tables=("promises", "messages"),
     latex={},
@@ -40,7 +40,7 @@ MESSAGES = Stage(
     signs="Rates are averaged over the games and contexts that have every treatment with messages. "
     "A promise or proposal is kept if its writer then takes the action that it names, and "
     "followed if the partner does. That needn't be because of the message: under filler, nobody "
-    "reads it. The rules that code messages miss some promises and proposals.",
+    "reads it.",
     findings=findings,
     methods=methods,
 )

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.pooling import Stratum
 from dyadlab.analysis.replay import analyze_replay
-from dyadlab.analysis.resampling import Resampler
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.replay import history_conditions, message_conditions, replay
 from dyadlab.experiments.result_files import ResultFile
@@ -113,14 +113,14 @@ def jobs(study: Study) -> Iterator[Job]:
         yield from (rescore_job(study, *name[:4], experiment) for experiment in EXPERIMENTS)
 
 
-def analyze(study: Study, resampler: Resampler) -> Tables:
+def analyze(study: Study, estimator: Estimator) -> Tables:
     strata = [Stratum(*name[:4]) for name in talk_cells(study, study.config.replay.variants)]
     messages, histories = (
         {stratum: rescore_job(study, *stratum, experiment).result.read()[0] for stratum in strata}
         for experiment in EXPERIMENTS
     )
     conditions, asked = list(study.conditions), study.config.replay.dyads
-    return analyze_replay(messages, histories, conditions, asked, resampler)
+    return analyze_replay(messages, histories, conditions, asked, estimator)
 
 
 REPLAY = Stage(
@@ -154,25 +154,25 @@ REPLAY = Stage(
             "Expected switching with no message minus that under each condition, with the history "
             "held fixed. Right of zero, the text stabilizes. Content sets the real message against "
             "dummy text, and framing unattributed dummy text against the partner's. Filled marks "
-            "pass the correction; lines are 95% bootstrap intervals.",
+            "pass the correction; lines are 95% intervals.",
         ),
         "replay_components": FigureEntry(
             "Experiment 1: drift and uncertainty",
             "The same effects in two parts that add up to them: less movement of P(A) between "
             "rounds (drift), and P(A) lying nearer to 0 or 1 (uncertainty). Lines are 95% "
-            "bootstrap intervals. The parts are not tested.",
+            "intervals. The parts are not tested.",
         ),
         "history_message": FigureEntry(
             "Experiment 2: history × message",
             "Expected switching when the partner's last action and its message are set by design. "
             "The interaction is how far the lines are from parallel, and each title says whether "
-            "it passes the correction. Bars are 95% bootstrap intervals.",
+            "it passes the correction. Bars are 95% intervals.",
         ),
         "replay_rounds": FigureEntry(
             "Experiments 1 and 2 over the rounds",
             "The effect of the partner's message, and the history × message interaction, at the "
             "transition that ends in each round. Filled marks pass the correction; bars are 95% "
-            "bootstrap intervals.",
+            "intervals.",
         ),
     },
     signs="An effect is no message minus message, so a positive one means more stable play. A "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
@@ -30,7 +30,7 @@ Parts = Iterable[pl.DataFrame]  # turns, a few whole cells at a time
 
 
 class Questions(NamedTuple):
-    """What an analysis needs besides the turns and the resampler's settings."""
+    """What an analysis needs besides the turns and the estimator's settings."""
 
     strategies: Mapping[str, Strategy]  # all that are defined
     contrasts: Sequence[Contrast] = ()
@@ -109,12 +109,12 @@ class Stage(Section):
     rules: Mapping[str, Callable[..., Job]] = field(default_factory=dict)
     jobs: Callable[[Study], Iterator[Job]] = lambda study: iter(())
     results: Callable[[Study], Iterable[ResultFile]]  # what its analysis reads
-    analyze: Callable[[Study, Resampler], Tables]
+    analyze: Callable[[Study, Estimator], Tables]
     optional: bool = True  # whether the config's `stages` can leave it out
     skip_reason: Callable[[Study], str | None] = lambda study: None
     check: Callable[[Study], None] = lambda study: None  # raises before any job starts
     # For a stage that needs only turns: its tables, or None if these turns don't suit it.
-    analyze_turns: Callable[[Parts, Resampler, Questions], Tables | None] = lambda *_: None
+    analyze_turns: Callable[[Parts, Estimator, Questions], Tables | None] = lambda *_: None
 
 
 def playing_engine(study: Study) -> Library:

@@ -1,28 +1,21 @@
 """Strategy estimation. Its cells are the behavioural stage's."""
 
-from collections.abc import Mapping
-
-from dyadlab.analysis.resampling import Resampler
-from dyadlab.analysis.strategies import RESAMPLES, analyze_strategies
+from dyadlab.analysis.strategies import analyze_strategies
 from dyadlab.reporting.findings.strategies import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
-from dyadlab.stages.stage import Parts, Stage, Tables
-from dyadlab.study.strategy import Strategy
-
-
-def analyze(parts: Parts, resampler: Resampler, defined: Mapping[str, Strategy]) -> Tables:
-    return analyze_strategies(parts, defined, resampler.at_most(RESAMPLES))
-
+from dyadlab.stages.stage import Stage
 
 STRATEGIES = Stage(
     name="strategies",
     title="Strategies",
     results=BEHAVIOUR.results,
-    analyze=lambda study, resampler: analyze(
-        played_turns(study), resampler, study.catalogue.strategies
+    analyze=lambda study, estimator: analyze_strategies(
+        played_turns(study), study.catalogue.strategies, estimator
     ),
-    analyze_turns=lambda parts, resampler, asked: analyze(parts, resampler, asked.strategies),
+    analyze_turns=lambda parts, estimator, asked: analyze_strategies(
+        parts, asked.strategies, estimator
+    ),
     tables=("strategies",),
     latex={},
     figures={

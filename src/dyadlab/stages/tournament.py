@@ -1,6 +1,6 @@
 """A sweep over the opponent. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.tournament import analyze_tournament
 from dyadlab.reporting.findings.tournament import findings, methods
 from dyadlab.reporting.section import FigureEntry
@@ -11,9 +11,8 @@ from dyadlab.study.study import Study
 _NO_OPPONENTS = "`tournament` needs a `sweep` over opponent."
 
 
-def analyze(study: Study, resampler: Resampler) -> Tables:
-    random_lengths = any(study.settings(variant).continuation for variant in study.sweep)
-    return analyze_tournament(played_turns(study), study.sweep, resampler, random_lengths)
+def analyze(study: Study, estimator: Estimator) -> Tables:
+    return analyze_tournament(played_turns(study), study.sweep, estimator.settings)
 
 
 TOURNAMENT = Stage(

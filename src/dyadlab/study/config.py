@@ -33,6 +33,7 @@ Stage = Literal[
 ]  # fmt: skip
 _GAMES = ("prisoners_dilemma", "snowdrift", "stag_hunt", "harmony")
 _CONTEXTS = ("neutral", "business", "environment", "social", "team", "diplomacy")
+MOST_ROUNDS = 1000
 Dyads = Annotated[Count, Field(ge=1, le=100_000)]
 SomeOrAll = Annotated[Some[str] | None, default_as("all")]
 Penalty = Annotated[Number, Field(gt=0, le=10)]
@@ -52,7 +53,7 @@ class Settings(Frozen):
     """How a cell is played: the keys that a variant may override."""
 
     dyads: Dyads = 100
-    rounds: Annotated[Count, Field(ge=2, le=1000)] = 10
+    rounds: Annotated[Count, Field(ge=2, le=MOST_ROUNDS)] = 10
     sampler: Sampler = Sampler()
     decoding: Literal["forced", "free"] = "forced"
     parsing: Literal["careful", "paper"] = "careful"
@@ -133,6 +134,7 @@ class Selection(Frozen):
 class Config(Settings):
     study: Name = "demo"
     seed: Annotated[Count, Field(ge=0)] = 0
+    reuse: bool = False
     models: Some[str] = ("smollm2-360m",)
     games: Annotated[Some[str], default_as("all", _GAMES)] = _GAMES
     contexts: Annotated[Some[str], default_as("all", _CONTEXTS)] = _CONTEXTS

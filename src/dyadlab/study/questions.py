@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dyadlab.study.fields import Count, Frozen, Many, Number, Some, Text
 
 Factor = Literal["treatment", "model", "game", "context", "variant"]
+Test = Literal["welch", "permutation", "bootstrap"]
+FailedDyads = Literal["keep", "drop"]  # its rounds before an unusable answer, or the whole dyad
 _STRATEGIES = (
     *("always_b", "always_a", "grim_trigger", "tit_for_tat", "win_stay_lose_shift"),
     *("two_round_punishment", "alternator", "alternator_b"),
@@ -31,7 +33,8 @@ Levels = Annotated[Many[str], AfterValidator(_two)]
 class Analysis(Frozen):
     resamples: Annotated[Count, Field(ge=100, le=1_000_000)] = 10_000
     alpha: Annotated[Number, Field(gt=0, lt=1)] = 0.05
-    test: Literal["permutation", "bootstrap"] = "permutation"
+    test: Test = "welch"
+    failed_dyads: FailedDyads = "keep"
     measure: str = "switching"
     figure_width: Literal["natural", "one-column", "two-column"] = "natural"
     strategies: Annotated[Some[str], Field(max_length=50)] = _STRATEGIES

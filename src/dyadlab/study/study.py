@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
-from math import prod
+from math import ceil, log, prod
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from dyadlab.files import BUNDLED
 from dyadlab.study.catalogue import load_catalogue, resource_sources
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.checks import problems
-from dyadlab.study.config import Config, Sampler, Settings
+from dyadlab.study.config import MOST_ROUNDS, Config, Sampler, Settings
 from dyadlab.study.definitions import Condition, MessagePair, Prompts
 from dyadlab.study.fields import Some
 from dyadlab.study.labels import PLAIN
@@ -21,10 +21,13 @@ from dyadlab.study.sweep import Point, overrides_of, point_title, value_at, vari
 
 AXES = ("models", "games", "contexts", "treatments")
 MAX_CELLS = 20_000
+CUT_SHORT = 0.001  # the share of matches with a random ending that the default cap cuts short
 
 
 class Study:
-    def __init__(self, layers: Sequence[Source]) -> None:
+    def __init__(self, layers: Sequence[Source], kept_caps: Mapping[str, int] = {}) -> None:
+        """`kept_caps` replace the default cap of a random ending in the variants that they name."""
+        self.kept_caps = kept_caps
         self.sources = Sources(layers)
         self.config = self.sources.validate(Config, self.sources.merged)
         self.catalogue = load_catalogue(self.sources)
@@ -120,7 +123,22 @@ class Study:
         key, given = self._place(variant), self.catalogue.variants.get(variant, {})
         self.check(key, "override", given, [*Settings.model_fields, *AXES, "title"])
         overrides = {k: v for k, v in given.items() if k in Settings.model_fields}
-        return self._changed(merge(under or {}, overrides), key)
+        settings = self._changed(merge(under or {}, overrides), key)
+        if not settings.continuation or self._sets_rounds(variant):
+            return settings
+        cap = self.kept_caps.get(variant) or ceil(log(CUT_SHORT) / log(settings.continuation))
+        if cap > MOST_ROUNDS:
+            problem = f"makes matches of over {MOST_ROUNDS:,} rounds, the limit. Lower it, or set "
+            raise self.sources.error(self.key_of(variant, "continuation"), f"{problem}`rounds`")
+        return settings.model_copy(update={"rounds": max(2, cap)})
+
+    def has_default_cap(self, variant: str) -> bool:
+        """Say whether the variant's matches end at random, and no config gives them a cap."""
+        return bool(self.settings(variant).continuation) and not self._sets_rounds(variant)
+
+    def _sets_rounds(self, variant: str) -> bool:
+        overrides = self.catalogue.variants.get(variant, {})
+        return "rounds" in self.config.model_fields_set or "rounds" in overrides
 
     def _changed(self, overrides: Mapping[str, Any], key: Key) -> Settings:
         base = self.config.model_dump(include=set(Settings.model_fields))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from dyadlab.analysis.comparisons import check_contrasts
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.declared import check_contrasts
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.strategies import candidates
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.analysis.warnings import warnings_table
@@ -23,6 +23,7 @@ from dyadlab.study.catalogue import load_catalogue, resource_sources, titles_for
 from dyadlab.study.cell import CellName
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sources import Sources
+from dyadlab.workflow.provenance import about_provenance, provenance
 from dyadlab.workflow.report_parts import Part
 from dyadlab.workflow.reports import draw_figure, make_page
 
@@ -30,7 +31,7 @@ from dyadlab.workflow.reports import draw_figure, make_page
 def report_on(
     loaded: Trajectories,
     out: Path,
-    resampler: Resampler,
+    estimator: Estimator,
     contrasts: Sequence[Contrast] = (),
     synthetic: bool = False,
 ) -> Iterator[str]:
@@ -41,7 +42,7 @@ def report_on(
     if about_file.exists() and b'"config": {' in about_file.read_bytes():
         raise DyadlabError(f"{out} is the report of a study, and was kept. Give another --out.")
     yield from (*loaded.summary, "")
-    asked, settings = Questions.defined_here(contrasts), resampler.settings
+    asked, settings = Questions.defined_here(contrasts), estimator.settings
     # Now, so that a misspelt question spoils no earlier report.
     cells = loaded.rows.select(CELL).unique(maintain_order=True).rows()
     check_contrasts(contrasts, list(map(CellName._make, cells)), settings.measure)
@@ -51,13 +52,14 @@ def report_on(
     # A stage's figures are drawn while the next is analysed. Polars can't be forked.
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         for stage in STAGES.values():
-            if (tables := stage.analyze_turns(loaded.parts(), resampler, asked)) is None:
+            if (tables := stage.analyze_turns(loaded.parts(), estimator, asked)) is None:
                 continue
             with Part(out, stage.name, stage.table_files, {}).writing():
                 if stage is BEHAVIOUR:
                     notes = warnings_table(("input", note) for note in loaded.notes)
-                    tables["behaviour_warnings"].extend(notes)
-                    Report(out).write_about(_describe(loaded, out, resampler, synthetic))
+                    ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
+                    tables["behaviour_warnings"].extend(notes).extend(ran)
+                    Report(out).write_about(_describe(loaded, out, estimator, synthetic))
                 write_tables(out, tables)
                 write_latex(Report(out), stage)
             drawn += [pool.submit(draw_figure, out, name) for name in stage.figures]
@@ -83,7 +85,7 @@ def _results(report: Report, stages: Sequence[Stage]) -> Iterator[str]:
 
 
 def _describe(
-    loaded: Trajectories, out: Path, resampler: Resampler, synthetic: bool
+    loaded: Trajectories, out: Path, estimator: Estimator, synthetic: bool
 ) -> dict[str, object]:
     files = loaded.files
     names = [file.name for file in files]
@@ -92,7 +94,7 @@ def _describe(
     return {
         "format_version": FORMAT_VERSION,
         "study": out.resolve().name,
-        "analysis": resampler.settings.model_dump(),
+        "analysis": estimator.settings.model_dump(),
         "variants": loaded.variants,
         **titles_for_report({axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours}),
         "files": dict(zip(shown, map(sha256, files))),

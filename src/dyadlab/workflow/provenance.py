@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.warnings import Warnings, abridged
+from dyadlab.old_results import missed_spaced_answers, parsing_version
 from dyadlab.results import FORMAT_VERSION, Metadata
 from dyadlab.study.catalogue import titles_for_report
 from dyadlab.study.study import Study
@@ -27,6 +28,7 @@ def describe(study: Study) -> dict[str, Any]:
         "analysis": config.analysis.model_dump(),
         "config": config.model_dump(mode="json", exclude={"define", "engine"}),
         "variants": {v: study.settings(v).model_dump(mode="json") for v in study.variants},
+        "players": {name: _player(study, name) for name in _players(study)},
         "payoffs": {game: study.catalogue.games[game].payoffs for game in config.games},
         "strategies": {
             name: study.catalogue.strategies[name].model_dump(mode="json", exclude_none=True)
@@ -36,17 +38,39 @@ def describe(study: Study) -> dict[str, Any]:
     }
 
 
+def _players(study: Study) -> list[str]:
+    opponents = (study.settings(variant).opponent for variant in study.variants)
+    return list(dict.fromkeys([*study.config.models, *filter(None, opponents)]))
+
+
+def _player(study: Study, name: str) -> dict[str, Any]:
+    """Say how a player makes its moves, for the page's Methods."""
+    if name not in study.catalogue.models:
+        return {"kind": "scripted"}
+    if not (model := study.catalogue.models[name]).url:
+        return {"kind": "local"}
+    return {"kind": "served", "server": model.server, "served_as": model.served_as}
+
+
 def _engines(made: list[Metadata]) -> Iterator[tuple[Metadata, str, Metadata]]:
     for block in (block for metadata in made for block in metadata.get("blocks", [])):
         yield from ((block, model, engine) for model, engine in block["engines"].items())
 
 
+def left_to_server(made: list[Metadata]) -> dict[str, list[str]]:
+    """Return, for each served model, the sampler's settings that its server could not be told."""
+    left: dict[str, set[str]] = defaultdict(set)
+    for _, model, engine in _engines(made):
+        left[model].update(engine.get("sampler_left_to_server", ()))
+    return {model: sorted(settings) for model, settings in left.items() if settings}
+
+
 def _parsing(metadata: Metadata, block: Metadata) -> str | None:
-    """The rule that read a block's free replies, with its version. Early blocks record none."""
+    """The rule that read a block's free replies, with its version."""
     settings = metadata.get("cell", {}).get("settings", {})
     if settings.get("decoding") != "free":
         return None
-    return f"{settings['parsing']} {block.get('parsing_versions', {}).get(settings['parsing'], 1)}"
+    return f"{settings['parsing']} {parsing_version(block, settings['parsing'])}"
 
 
 def provenance(made: list[Metadata]) -> pl.DataFrame:
@@ -83,7 +107,7 @@ def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
         )
     providers: dict[str, set[str]] = defaultdict(set)
     for _, model, engine in _engines(made):
-        if engine.get("device") == "server" and "providers" not in engine:
+        if missed_spaced_answers(engine):
             yield (
                 "provenance",
                 f"Some results for {model} are from a release that missed an answer after a "
@@ -91,9 +115,9 @@ def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
                 "or give the model a new revision to play it afresh.",
             )
         providers[model].update(engine.get("providers", ()))
-        if left := engine.get("sampler_left_to_server"):
-            text = f"The server of {model} could not be told {', '.join(sorted(left))}"
-            yield "sampler", f"{text}, so it used its own values."
+    for model, left in left_to_server(made).items():
+        text = f"The server of {model} could not be told {', '.join(left)}"
+        yield "sampler", f"{text}, so it used its own values."
     for model in (model for model, names in providers.items() if len(names) > 1):
         yield (
             "provenance",

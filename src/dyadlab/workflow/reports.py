@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dyadlab.analysis.resampling import Resampler
+from dyadlab.analysis.estimates import Estimator
 from dyadlab.analysis.tables import Report, write_tables
 from dyadlab.analysis.warnings import warnings_table
 from dyadlab.experiments.result_files import one_set_of_weights
@@ -15,7 +15,7 @@ from dyadlab.stages.stage import Stage
 from dyadlab.stamps import stamp_path
 from dyadlab.study.study import Study
 from dyadlab.workflow import report_parts
-from dyadlab.workflow.provenance import about_provenance, describe, provenance
+from dyadlab.workflow.provenance import about_provenance, describe, left_to_server, provenance
 
 NOTICE = "OUT-OF-DATE.txt"
 
@@ -25,12 +25,14 @@ def analyze_stage(study: Study, stage: Stage) -> None:
     played = made if stage is BEHAVIOUR else [r.metadata() for r in BEHAVIOUR.results(study)]
     weights = one_set_of_weights([metadata["weights"] for metadata in [*made, *played] if metadata])
     with report_parts.tables(study, stage).writing():
-        tables = stage.analyze(study, Resampler(study.config.analysis, study.config.seed))
+        tables = stage.analyze(study, Estimator(study.config.analysis, study.config.seed))
         ran = tables[f"{stage.name}_provenance"] = provenance(made)
         if stage.rules:  # otherwise the stage that made its results has said this
             tables[f"{stage.name}_warnings"].extend(warnings_table(about_provenance(ran, made)))
         write_tables(study.report, tables)
-        report = Report(study.report, **describe(study), weights=weights)
+        report = Report(
+            study.report, **describe(study), weights=weights, left_to_server=left_to_server(made)
+        )
         if stage is BEHAVIOUR:
             report.write_about(report.about)
         write_latex(report, stage)

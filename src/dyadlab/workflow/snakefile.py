@@ -12,6 +12,7 @@ from dyadlab.errors import DyadlabError, exit_on_error
 from dyadlab.experiments.store import recover_cell
 from dyadlab.files import digest, write
 from dyadlab.models.locations import local_models, models_folder
+from dyadlab.old_results import note_old_caps, with_old_caps
 from dyadlab.reporting.wording import name_measure
 from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
 from dyadlab.study.study import Study
@@ -30,7 +31,7 @@ class StudyWorkflow:
     @exit_on_error()
     def __init__(self, workflow: Any) -> None:
         self._run = run = SnakemakeRun(workflow)
-        self._study = study = Study.load(run.configfiles, run.overrides)
+        self._study = study = with_old_caps(Study.load(run.configfiles, run.overrides))
         if run.is_main:
             print(study.heading, file=sys.stderr)
             check_study(study, [BEHAVIOUR])
@@ -74,9 +75,10 @@ class StudyWorkflow:
         for folder in sorted({next(f for f in path.parents if f.exists()) for path in outputs}):
             if not os.access(folder, os.W_OK):
                 raise DyadlabError(f"Can't write in {folder}. Make it writable, or copy the study.")
+        note_old_caps(self._study)
         for path in (path for path in outputs if path.is_relative_to(self.results / "cells")):
             check_revision(self._study, path)
-            recover_cell(path)
+            recover_cell(path, self._study.name)
 
     @exit_on_error()
     def after_jobs(self, succeeded: bool) -> None:

@@ -13,6 +13,7 @@ from dyadlab.game.loop import Agent
 from dyadlab.game.probe import sample_rounds
 from dyadlab.game.turns import Turn, as_seen
 from dyadlab.models.locations import ModelFiles
+from dyadlab.old_results import read_cell
 from dyadlab.results import read_result
 from dyadlab.stages.behaviour import played
 from dyadlab.study.cell import Cell, CellName
@@ -21,9 +22,9 @@ from dyadlab.study.study import Study
 
 
 def _played_dyad(path: Path, dyad: int) -> tuple[Cell, list[Turn]]:
-    turns, metadata = read_result(path)
-    if "cell" not in metadata:
+    if "cell" not in read_result(path)[1]:
         raise DyadlabError(f"{path} is not a played cell. Those are under results/<study>/cells/.")
+    turns, metadata = read_cell(path)
     found = dyads_of(turns.filter(dyad=dyad))
     if not found:
         raise DyadlabError(f"{path} has dyads 0 to {metadata['dyads'] - 1}, not {dyad}.")
@@ -82,10 +83,19 @@ def dialogue(path: Path, dyad: int) -> Iterator[str]:
         for turn in (turn for turn in both if turn.thought is not None):
             yield f"  {names[turn.seat]} thinks{' (cut off)' * bool(turn.thought_truncated)}:"
             yield indent(turn.thought or "", "    ")
+        unusable = any(turn.error for turn in both)
         for turn in both:
-            policy = "" if turn.p_a is None else f", P(A) = {turn.p_a:.2f}"
-            error = f" ({turn.error}; its answer was {turn.reply!r})" if turn.error else ""
-            label = cell.presentation(dyad).label(turn.action)
-            action = turn.action + f" (labelled {label})" * (label != turn.action)
-            action += f" (it chose {turn.chosen})" * (turn.chosen != turn.action)
-            yield f"  {names[turn.seat]} plays {action} and gets {turn.payoff:g}{policy}{error}"
+            yield f"  {names[turn.seat]} {_move(cell, turn, is_paid=not unusable)}"
+
+
+def _move(cell: Cell, turn: Turn, is_paid: bool) -> str:
+    if turn.error:
+        return f"gives no usable answer ({turn.error}): {turn.reply!r}"
+    text = f"plays {turn.action}"
+    if (label := cell.presentation(turn.dyad).label(turn.action)) != turn.action:
+        text += f" (labelled {label})"
+    if turn.chosen != turn.action:
+        text += f" (it chose {turn.chosen})"
+    if is_paid:
+        text += f" and gets {turn.payoff:g}"
+    return text if turn.p_a is None else f"{text}, P(A) = {turn.p_a:.2f}"

@@ -11,7 +11,7 @@ def draw(report: Report) -> Figure:
         return marks.placeholder("No model has a complete talk dyad to take activations from.")
     lines = {
         "learned": ("Learned direction", marks.series_style(0) | {"marker": "x"}),
-        "reference": ("Random direction", marks.series_style(1) | {"marker": "+"}),
+        "reference": ("Random directions", marks.series_style(1) | {"marker": "+"}),
     }
     figure, grid = marks.grid(2, len(groups), 3.3, 1.8, sharex="col", sharey="row")
     for (above, below), (variant, model, game) in zip(grid.T, groups):

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.contrasts import PASSING
 from dyadlab.analysis.tables import Report
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.reporting.wording import listing, model_of, number, with_q
 from dyadlab.results import MODEL_GAME
 
@@ -66,9 +66,10 @@ def methods(report: Report) -> Iterator[str]:
         f"a context, repeat penalty {chosen['repeat_penalty']:g} unless a variant sets it), "
         "their removal was compared with clean play, with setting the component to its mean, "
         f"and with {chosen['random_controls']} random displacement(s) of equal length, by "
-        "paired tests corrected across layers."
+        "paired tests corrected across layers. Against random controls, a direction passes only "
+        "if it lies outside the spread of the random directions, which layers.csv counts."
     )
-    if config["decoding"] == "free":
+    if config["decoding"] == "free" and config["analysis"]["failed_dyads"] == "drop":
         yield "There, a dyad with an unusable answer was kept, with that answer scored as B."
     if chosen["variants"] != ["baseline"]:
         variants = listing(report.title("variant", name) for name in chosen["variants"])

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.contrasts import PASSING
 from dyadlab.analysis.tables import Report
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.reporting.wording import POOLED, Row, in_sentence, level, listing, with_q
 
 _CLAIMS = {
@@ -30,7 +30,7 @@ def findings(report: Report) -> Iterator[str]:
 
 def _level(report: Report, row: Row) -> str:
     measure, treatment = report.measure, in_sentence(report.title("treatment", row["treatment"]))
-    claim = f"the test can't tell whether {measure.more} in {treatment} play differs"
+    claim = f"the test can't tell whether {report.more} in {treatment} play differs"
     if row["verdict"] in PASSING:
         claim = f"{treatment} play has {row['finding']}"
     return (

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 import polars as pl
 
 from dyadlab.analysis.dose_response import CURVE
-from dyadlab.analysis.levels import RESAMPLES
 from dyadlab.analysis.tables import Report
 from dyadlab.reporting.wording import in_sentence, level, listing
 
@@ -35,7 +34,4 @@ def findings(report: Report) -> Iterator[str]:
 
 
 def methods(report: Report) -> Iterator[str]:
-    yield (
-        "Each value of a sweep was played by its own dyads. Dose–response intervals come from "
-        f"{min(RESAMPLES, report.about['analysis']['resamples']):,} resamples."
-    )
+    yield "Each value of a sweep was played by its own dyads."

@@ -2,9 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.levels import RESAMPLES
 from dyadlab.analysis.tables import Report
-from dyadlab.reporting.wording import POOLED, baseline, is_clustered, level, listing
+from dyadlab.reporting.wording import POOLED, baseline, level, listing
 
 
 def findings(report: Report) -> Iterator[str]:
@@ -34,8 +33,4 @@ def _by_round(rounds: pl.DataFrame) -> str:
 
 
 def methods(report: Report) -> Iterator[str]:
-    resamples = f"{min(RESAMPLES, report.about['analysis']['resamples']):,} resamples"
-    yield (
-        "Rates by round, by seat and after an outcome are means over the dyads that have them, "
-        f"with intervals from {'the jackknife' if is_clustered(report) else resamples}."
-    )
+    yield "Rates by round, by seat and after an outcome are taken over the turns that have them."

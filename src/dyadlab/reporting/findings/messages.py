@@ -15,7 +15,7 @@ def findings(report: Report) -> Iterator[str]:
     for (treatment,), own in table.group_by("treatment", maintain_order=True):
         rows = {row["measure"]: row for row in own.iter_rows(named=True)}
         shares = (level(rows[kind]["value"]) for kind in ("promises", "proposals", "threats"))
-        text = "{}: {} of messages were promises, {} proposals and {} threats."
+        text = "{}: the rules found promises in {} of messages, proposals in {} and threats in {}."
         sentences = [text.format(report.title("treatment", treatment), *shares)]
         for kind in ("promises", "proposals"):
             if rates := [
@@ -25,7 +25,9 @@ def findings(report: Report) -> Iterator[str]:
             ]:
                 sentences.append(f"{kind.capitalize()} were {' and '.join(rates)}.")
         yield " ".join(sentences)
+    if len(table):
+        yield AGREEMENT
 
 
 def methods(report: Report) -> Iterator[str]:
-    yield f"Messages were coded by fixed rules for English text. {AGREEMENT}"
+    yield "Messages were coded by fixed rules for English text."

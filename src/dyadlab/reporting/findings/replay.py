@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from dyadlab.analysis.contrasts import PASSING
 from dyadlab.analysis.tables import Report
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.reporting.wording import POOLED, listing, model_of, number, with_q
 
 
@@ -36,8 +36,8 @@ def methods(report: Report) -> Iterator[str]:
     chosen = report.about["config"]["replay"]
     yield (
         f"Up to {chosen['dyads']} complete talk dyads a cell were scored again under "
-        "counterfactual prompts, with contrasts paired within decisions and resampled by dyad "
-        "within game × context strata."
+        "counterfactual prompts, with contrasts paired within decisions. The dyad is the unit, "
+        "and game × context strata weigh equally."
     )
     if chosen["variants"] != ["baseline"]:
         variants = listing(report.title("variant", name) for name in chosen["variants"])

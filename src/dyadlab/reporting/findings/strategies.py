@@ -54,6 +54,6 @@ def _of_arm(report: Report, arm: pl.DataFrame) -> str:
 def methods(report: Report) -> Iterator[str]:
     yield (
         "Shares of strategies and a common tremble are fitted to each arm by maximum likelihood "
-        "(Dal Bó and Fréchette, 2011), with intervals from "
+        "(Dal Bó and Fréchette, 2011). Each interval holds both Wilson's and those from "
         f"{min(RESAMPLES, report.about['analysis']['resamples']):,} bootstrap resamples."
     )

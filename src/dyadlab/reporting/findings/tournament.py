@@ -33,6 +33,6 @@ def findings(report: Report) -> Iterator[str]:
 
 def methods(report: Report) -> Iterator[str]:
     yield (
-        "In the tournament a player's payoff is its mean a round in seat 0, with matches, "
-        "contexts and opponents each weighing equally."
+        "In the tournament a player's payoff is its total in seat 0, divided by the rounds that it "
+        "played, with contexts and opponents each weighing equally."
     )

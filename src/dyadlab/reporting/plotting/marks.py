@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dyadlab.analysis.arms import SILENT
-from dyadlab.analysis.contrasts import PASSING
-from dyadlab.analysis.measures import Measure
+from dyadlab.analysis.measures import Measure, excess_switching
 from dyadlab.analysis.tables import Report, interval
+from dyadlab.analysis.verdicts import PASSING
 from dyadlab.reporting.plotting.style import INCHES
 from dyadlab.reporting.wording import in_sentence
 
@@ -59,7 +59,7 @@ def effect_label(measure: Measure, treated: str, separator: str = " ") -> str:
 
 def span(axes: Axes, measure: Measure, across: bool = False) -> None:
     """A share gets its whole range, so that no small gap looks large."""
-    if measure.of_means:
+    if measure.name == excess_switching.name:
         zero_line(axes, across)
     elif measure.scale == 100:
         axis = "x" if across else "y"

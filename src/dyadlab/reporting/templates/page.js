@@ -26,17 +26,18 @@ function sortBy(heading) {
 function turnView(turn, partner) {
   const facts = [`Seat ${turn.seat}`];
   if (turn.intended_action !== null && turn.intended_action !== turn.action) facts.push(`chose ${turn.intended_action}`);
-  if (turn.payoff !== null) facts.push(`payoff ${turn.payoff}`);
+  const usable = turn.error === null;
+  if (turn.payoff !== null && usable && !partner?.error) facts.push(`payoff ${turn.payoff}`);
   if (turn.p_a !== null) facts.push(`P(A) ${turn.p_a.toFixed(2)}`);
   const shown = partner ? partner.message_seen : null;
   return make(
     "p", {},
-    make("b", { className: `action ${turn.action}` }, turn.action),
+    make("b", { className: `action ${usable ? turn.action : "unusable"}` }, usable ? turn.action : "?"),
     make("span", { className: "quiet" }, facts.join(" · ")),
     turn.message === null ? null : make("q", {}, turn.message),
     shown === null || shown === turn.message ? null : make("q", { className: "quiet" }, `Shown instead: ${shown}`),
     turn.thought === null ? null : make("q", { className: "quiet" }, `Thought${turn.thought_truncated ? " (cut off)" : ""}: ${turn.thought}`),
-    turn.error === null ? null : make("q", {}, `${turn.error}: ${turn.reply ?? ""}`),
+    usable ? null : make("q", {}, `Unusable answer (${turn.error}): ${turn.reply ?? ""}`),
   );
 }
 

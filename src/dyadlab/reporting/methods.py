@@ -1,0 +1,162 @@
+"""The page's Methods for the behavioural study: how it was played, and how it was analysed."""
+
+from collections.abc import Iterator
+
+from dyadlab.analysis.tables import Report
+from dyadlab.reporting.wording import Row, in_sentence, listing
+
+_WELCH = "Welch's t, with half a pseudo-dyad added at each end of the scale"
+_REASONING = {"scratchpad": "wrote a private scratchpad", "native": "used its own thinking"}
+
+
+def methods(report: Report) -> Iterator[str]:
+    if "config" in report.about:
+        yield from _play(report, report.about["config"] | report.about["variants"]["baseline"])
+    else:
+        files = list(report.about["files"])
+        named = listing(files) if len(files) <= 4 else f"the {len(files)} files listed below"
+        yield f"Trajectories were read from {named}."
+    yield from _analysis(report)
+
+
+def _play(report: Report, config: Row) -> Iterator[str]:
+    models, games, contexts, treatments = (
+        listing(report.title(axis, name) for name in config[f"{axis}s"])
+        for axis in ("model", "game", "context", "treatment")
+    )
+    seats = "in both seats"
+    if config["opponent"]:
+        seats = f"against {report.title('model', config['opponent'])}"
+    exception = ", not in every combination" if config["exclude"] else ""
+    yield (
+        f"{models} played {games} {seats}, in the contexts {contexts}, under the treatments "
+        f"{treatments}{exception}. Each cell had {config['dyads']} dyads of {_length(config)}"
+    )
+    if config["reuse"]:
+        yield "Dyads that another study had played under the same settings and seed were reused."
+    if noise := config["noise"]:
+        yield (
+            f"Each action was flipped with a chance of {noise:g}, as agents were told. Outcomes "
+            "and payoffs use the action that was played, and an agent's own behaviour the one that "
+            "it chose."
+        )
+    if config["opponent"] and config["opponent_messages"] == "lying":
+        yield "A scripted opponent always announced the action that it would not take."
+    kinds = {player["kind"] for player in report.about["players"].values()}
+    if kinds != {"scripted"}:
+        yield from _prompts(report, config)
+        yield from _sampling(report, config)
+    if config["sweep"]:
+        yield f"That is the baseline; a sweep varied {listing(config['sweep'])}."
+
+
+def _length(config: Row) -> str:
+    rounds, seed = config["rounds"], f"(seed {config['seed']})"
+    if chance := config["continuation"]:
+        return (
+            f"random length {seed}, the same in every cell. Agents were told that after each "
+            f"round their match went on with a chance of {chance:g}, but not that it ended after "
+            f"{rounds} rounds at the latest, which cuts short {chance**rounds:.1%} of such matches."
+        )
+    told = "announced" if config["announce_end"] else "not announced"
+    return f"{rounds} rounds {seed}; the last round was {told}."
+
+
+def _prompts(report: Report, config: Row) -> Iterator[str]:
+    personas = config["personas"] or []
+    for seats, persona in zip(["Seat 0", "Seat 1"] if personas[1:] else ["Each seat"], personas):
+        if persona:
+            yield f"{seats} was privately told: “{persona}”"
+    if how := _REASONING.get(config["reasoning"]):
+        yield f"Before each action a model {how}, for up to {config['reasoning_tokens']:,} tokens."
+    memory = f"the last {config['memory']} rounds" if config["memory"] else "all earlier rounds"
+    form = "as its own chat" if config["history"] == "chat" else "as one table"
+    yield f"Each agent saw {memory} {form}, with the actions labelled {_labels(report, config)}."
+    if report["arms"]["messages"].sum():
+        ending = ", and ended with their first sentence" if config["single_sentence"] else ""
+        yield f"Messages had at most {config['message_tokens']} tokens{ending}."
+
+
+def _labels(report: Report, config: Row) -> str:
+    def named(pairs: list[list[str]]) -> str:
+        return listing("/".join(pair) for pair in pairs)
+
+    if not isinstance(labels := config["labels"], dict):
+        return named(labels)
+    return "; ".join(
+        f"{named(labels.get(game, [['A', 'B']]))} in {report.title('game', game)}"
+        for game in config["games"]
+    )
+
+
+def _sampling(report: Report, config: Row) -> Iterator[str]:
+    players = report.about["players"]
+    served = {name: player for name, player in players.items() if player["kind"] == "served"}
+    if any(player["kind"] == "local" for player in players.values()):
+        yield f"Local models sampled text with {_sampler(config['sampler'], [])}."
+    for name, player in served.items():
+        left = report.about["left_to_server"].get(name, [])
+        text = (
+            f"{report.title('model', name)} was reached through a server of the kind "
+            f"'{player['server']}', as '{player['served_as']}', and asked for "
+            f"{_sampler(config['sampler'], left)}"
+        )
+        yield f"{text}; the server chose its own {listing(left)}." if left else f"{text}."
+    if config["decoding"] == "free":
+        yield (
+            f"Actions were parsed from up to {config['action_tokens']} freely sampled tokens with "
+            f"the '{config['parsing']}' rule."
+        )
+        return
+    yield "Actions were drawn between the two labels, by their probabilities at that temperature."
+    if served:
+        yield "A server gave those among the log-probabilities of its likeliest first tokens."
+
+
+def _sampler(sampler: Row, left_to_server: list[str]) -> str:
+    penalty = "no repeat penalty"
+    if sampler["repeat_penalty"] != 1:
+        penalty = (
+            f"a repeat penalty of {sampler['repeat_penalty']:g} over the last "
+            f"{sampler['repeat_last_n']} tokens"
+        )
+    settings = {
+        "temperature": f"temperature {sampler['temperature']:g}",
+        "top_k": f"top-k {sampler['top_k']}",
+        "top_p": f"top-p {sampler['top_p']:g}",
+        "min_p": f"min-p {sampler['min_p']:g}",
+        "repeat_penalty": penalty,
+    }
+    return listing(text for name, text in settings.items() if name not in left_to_server)
+
+
+def _analysis(report: Report) -> Iterator[str]:
+    analysis, measure, arms = report.about["analysis"], report.measure, report["arms"]
+    weighing = "every dyad weighs the same" if measure.weight is None else "every round counts once"
+    yield (
+        f"{measure.title} is {in_sentence(measure.meaning)} Within a cell {weighing}, and cells "
+        "weigh equally when pooled."
+    )
+    if arms["failed"].sum():
+        fate = (
+            "counts up to the round before" if analysis["failed_dyads"] == "keep" else "is left out"
+        )
+        yield f"A dyad with an unusable answer {fate}."
+    resamples = f"{analysis['resamples']:,}"
+    yield {
+        "welch": f"Intervals (95%) and two-sided tests are from {_WELCH}.",
+        "permutation": f"Intervals (95%) are from {_WELCH}. Two-sided tests are studentized "
+        f"permutation tests, with {resamples} permutations.",
+        "bootstrap": "For levels and contrasts, intervals (95%) and two-sided tests are from "
+        f"{resamples} bootstrap resamples of dyads within cells.",
+    }[analysis["test"] if arms["clusters"].has_nulls() else "welch"]
+    if arms["clusters"].count():
+        yield (
+            "Where dyads share a subject, a cluster or a random length, a t test takes its "
+            "variances from a jackknife over those."
+        )
+    if len(report["effects"]):
+        yield (
+            "Effects are silent minus treated, and their tests are corrected by Benjamini–Hochberg "
+            f"at {analysis['alpha']:g}."
+        )
