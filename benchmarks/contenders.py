@@ -20,6 +20,7 @@ from benchmarks.trials import (
     make_cell,
     play_ablation,
     play_cell,
+    play_cells,
     timed,
 )
 from dyadlab.engines.base import Engine
@@ -46,7 +47,7 @@ from dyadlab.study.study import Study
 
 
 class Sizes(NamedTuple):
-    """Dyads, except where it says rounds or layers."""
+    """Dyads, except where it says rounds, layers or tokens."""
 
     cell: int
     server: int
@@ -57,10 +58,15 @@ class Sizes(NamedTuple):
     layers: int
     scaling: int
     scaling_rounds: int
+    small_cell: int
+    long_rounds: int
+    thought_tokens: int
 
 
-CPU = Sizes(12, 12, 1, 2, 3, 3, 2, 1, 2)
-GPU = Sizes(100, 32, 2, 20, 60, 10, 14, 16, 3)
+CPU = Sizes(12, 12, 1, 2, 3, 3, 2, 1, 2, 2, 40, 256)
+GPU = Sizes(100, 32, 2, 20, 60, 10, 14, 16, 3, 20, 40, 256)
+
+CONTEXTS = ("neutral", "business", "environment", "social", "team", "diplomacy")
 
 
 class Setup(NamedTuple):
@@ -128,6 +134,21 @@ def torch(setup: Setup) -> dict[str, Figures]:
     importing = {"import_seconds": round(time.perf_counter() - started, 1)}
     runs = dyadlab(setup, transformers_engine)
     return runs | {"talk": runs["talk"] | importing}
+
+
+def torch_variants(setup: Setup) -> dict[str, Figures]:
+    """Time the kinds of study that are slower than talk: small cells, long matches, thoughts."""
+    engine, sizes = Workload(_ours(setup, setup.weights, transformers_engine)), setup.sizes
+    small = [make_cell("talk", sizes.small_cell, contexts=context) for context in CONTEXTS]
+    long = make_cell("talk", sizes.cell, sizes.long_rounds)
+    thinking = make_cell(
+        "talk", sizes.cell, reasoning="scratchpad", reasoning_tokens=sizes.thought_tokens
+    )
+    return {
+        "small_cells/torch": play_cells(engine, small, setup.gpu),
+        "long_match/torch": play_cell(engine, long, setup.gpu)[0],
+        "scratchpad/torch": play_cell(engine, thinking, setup.gpu)[0],
+    }
 
 
 def scaling(setup: Setup) -> dict[str, Figures]:

@@ -26,26 +26,30 @@ from dyadlab.study.study import Study
 Figures = dict[str, Any]
 
 
-def make_cell(treatment: str, dyads: int, rounds: int = 10) -> Cell:
+def make_cell(treatment: str, dyads: int, rounds: int = 10, **changes: Any) -> Cell:
     settings = {"games": "prisoners_dilemma", "contexts": "neutral", "treatments": treatment}
     settings |= {"models": "smollm2-135m", "dyads": str(dyads), "rounds": str(rounds)}
     shipped = Study.load().sources.layers[:-2]  # the resources, without the demo's config
-    return Study([*shipped, Source("benchmark", settings | {"message_tokens": 36})]).cells[0]
+    settings |= {"message_tokens": 36} | changes
+    return Study([*shipped, Source("benchmark", settings)]).cells[0]
 
 
 class Workload:
-    """Cuts messages off at 12 to 36 tokens, since random weights never stop by themselves."""
+    """Cuts each reply off at a third to all of its budget, since random weights never stop."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        return self.engine.generate(
-            [r._replace(max_tokens=12 + int(25 * r.place.draw(-1))) for r in requests]
-        )
+        return self.engine.generate([r._replace(max_tokens=_reply_length(r)) for r in requests])
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.engine, name)
+
+
+def _reply_length(request: Request) -> int:
+    lengths = range(request.max_tokens // 3, request.max_tokens + 1)
+    return lengths[int(len(lengths) * request.place.draw(-1))]
 
 
 class FewHistories(Workload):
@@ -125,6 +129,23 @@ def play_cell(
     counts = [block["engines"][cell.name.model].get("tokens", {}) for block in metadata["blocks"]]
     tokens = {kind: sum(count[kind] for count in counts) for kind in counts[0]}
     return figures | {"batch_size": metadata["blocks"][0]["batch_size"], "tokens": tokens}, turns
+
+
+def play_cells(engine: Engine, cells: Sequence[Cell], gpu: bool) -> Figures:
+    """Time cells that one loaded model plays, each into a file of its own."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        results = [
+            ResultFile(Path(f"{number}.parquet"), f"benchmark-{number}", cell.settings.dyads)
+            for number, cell in enumerate(cells)
+        ]
+        runner = _RunnerWithEngine(engine, None)
+
+        def play() -> None:
+            for result, cell in zip(results, cells):
+                simulate(result, cell, runner)
+
+        figures = timed(play, sum(result.dyads for result in results), gpu)
+    return figures | {"cells": len(cells)}
 
 
 def play_ablation(engine: Engine, cell: Cell, arms: list[Arm], gpu: bool) -> Figures:

@@ -16,7 +16,7 @@ def measure(folder, monkeypatch):
     path = write_leaning_model(folder / "tiny.gguf", "ABxyz", lead=4, lean=100)
     monkeypatch.setattr(benchmark, "weights_for", lambda *_: path)
     monkeypatch.setattr("os.cpu_count", lambda: 1)  # other tests may need the other cores
-    monkeypatch.setattr(contenders, "CPU", contenders.Sizes(2, 2, 1, 1, 2, 2, 1, 1, 2))
+    monkeypatch.setattr(contenders, "CPU", contenders.Sizes(2, 2, 1, 1, 2, 2, 1, 1, 2, 1, 12, 6))
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["benchmarks", *arguments])
@@ -35,6 +35,18 @@ def test_each_contender_runs_in_its_own_process_and_reports_under_its_name(measu
     run = figures["talk"]["runs"]["torch"]
     assert run["seconds_per_dyad"] == pytest.approx(run["seconds"] / 2, abs=0.01)
     assert run["load_seconds"] > 0
+
+
+@pytest.mark.slow
+def test_small_cells_long_matches_and_thoughts_each_have_a_row(measure):
+    figures = measure("--only", "torch_variants")
+    small, long, thinking = (
+        figures[work]["runs"]["torch"] for work in ("small_cells", "long_match", "scratchpad")
+    )
+    assert (small["cells"], small["dyads"]) == (6, 6)
+    # For each dyad, seat and round: a message of 12 to 36 tokens, and a thought of 2 to 6.
+    assert long["tokens"]["generated"] / (2 * 2 * 12) == pytest.approx(24, abs=3)
+    assert thinking["tokens"]["generated"] / (2 * 2 * 10) == pytest.approx(28, abs=3)
 
 
 @pytest.mark.slow
