@@ -17,6 +17,8 @@ from triton.compiler import ASTSource
 from dyadlab.engines import flash_attention, kernel_check
 from dyadlab.engines.backend import Feed
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.page_table import PAGE_TOKENS
+from dyadlab.engines.paged_cache import PagedCache
 from dyadlab.engines.torch_pack import Pack
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
@@ -58,12 +60,13 @@ def compiled_for_h100(monkeypatch, heads, kv_heads, size, window, cap):
     kernel, options = flash_attention._attend, {}
     launchers = defaultdict(lambda: lambda *_, **given: options.update(given))
     monkeypatch.setattr(flash_attention, "_attend", launchers)
-    pack = Pack([Feed(0, 0, np.zeros(2, int))], torch.empty(1, 2, 1, kv_heads, 16, size), True)
+    cache = PagedCache(torch.empty(1, 2, 1, kv_heads, PAGE_TOKENS, size), 1, PAGE_TOKENS)
+    pack = Pack([Feed(0, 0, np.zeros(2, int))], cache, True)
     projected = torch.empty(2, heads + 2 * kv_heads, size)
     flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
     constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
-    types = ["*bf16"] * 4 + ["*i64", "i32", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(7)}
+    types = ["*bf16"] * 4 + ["*i64", "*i64", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(6)}
     source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
     return triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["ttgir"]
 
@@ -76,7 +79,9 @@ def test_no_tile_is_refilled_while_a_product_reads_it(monkeypatch, shape):
     With one the result is almost always right, so no comparison of results would show it.
     """
     code = compiled_for_h100(monkeypatch, *SHAPES[shape])
-    assert re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x", code) == ["2"] * 4
+    buffers = re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x\d+x\d+xbf16", code)
+    assert len(buffers) == 4  # keys and values, cached and new
+    assert min(map(int, buffers)) >= 2
 
 
 @needs_gpu

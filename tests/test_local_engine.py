@@ -129,10 +129,9 @@ def test_any_order_of_prompts_leaves_the_cache_right(tiny, pass_cost):
 def test_batched_messages_are_the_likeliest_tokens_of_each_chat(tiny, pass_cost):
     engine = engine_for(tiny["qwen"], sampler=Sampler(top_k=3, temperature=5))
     engine.backend.pass_cost = pass_cost
-    written = []
-    engine.format.decode = lambda tokens: written.append(tokens)
+    engine.format.decode = list
     requests = [ask("Write" + "!" * (n % 2), n, "message", 2 + n % 5) for n in range(12)]
-    engine.generate(requests)
+    written = [reply.text for reply in engine.generate(requests)]
     fresh = Fresh(tiny["qwen"], engine.format)
     assert len(set(map(tuple, written))) > 8
     for request, tokens in zip(requests, written):

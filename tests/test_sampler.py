@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from dyadlab.engines.base import Place
 from dyadlab.engines.numpy_logits import NumpyLogits
-from dyadlab.engines.sampler import distributions
+from dyadlab.engines.sampler import distributions, sample
 from dyadlab.engines.torch_logits import TorchLogits
 from dyadlab.study.config import Sampler
 
@@ -42,7 +42,7 @@ def one_by_one(logits, history, sampler):
 @on_each_backend
 @given(
     st.integers(0, 99),
-    st.sampled_from([7, 300, 4099]),
+    st.sampled_from([7, 300, 4096, 4099]),
     st.builds(
         Sampler,
         temperature=st.sampled_from([0.3, 0.8, 2]),
@@ -61,16 +61,25 @@ def test_a_batch_is_sampled_as_each_row_would_be(wrap, seed, size, sampler):
     tokens, cumulative = distributions(wrap(logits), histories, sampler)
     for row in range(3):
         expected = one_by_one(logits[row], histories[row], sampler)
-        found = dict(zip(tokens[row].tolist(), np.diff(cumulative[row], prepend=0)))
-        assert [found[token] for token in expected] == pytest.approx(
+        chances = dict(zip(tokens[row].tolist(), np.diff(cumulative[row].tolist(), prepend=0)))
+        assert [chances[token] for token in expected] == pytest.approx(
             list(expected.values()), abs=1e-5
         )
-        assert sum(found[token] for token in expected) == pytest.approx(1)
+        assert sum(chances[token] for token in expected) == pytest.approx(1)
+
+
+@on_each_backend
+def test_a_draw_picks_the_token_whose_share_it_falls_in(wrap):
+    """Likeliest first, and equals in the order of their numbers."""
+    logits = wrap(np.log([[0.25, 0.5, 0.25], [0.1, 0.2, 0.7]]).astype(np.float32))
+    rows, draws = np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0.49, 0.51, 0.76, 0.69, 0.95])
+    picked = sample(logits, [], Sampler(temperature=1, top_p=1, repeat_penalty=1), rows, draws)
+    assert picked.read().tolist() == picked.tokens.tolist() == [1, 1, 0, 2, 2, 0]
 
 
 @on_each_backend
 def test_labels_are_read_with_their_mass_and_whether_they_are_among_the_top_20(wrap):
-    logits = np.random.default_rng(0).normal(0, 3, (3, 500)).astype(np.float32)
+    logits = np.random.default_rng(0).normal(0, 3, (3, 1024)).astype(np.float32)
     ranked, rows = np.argsort(-logits), np.array([2, 2, 0])
     pairs = np.array([ranked[2, [0, 19]], ranked[2, [20, 1]], ranked[0, [4, 3]]])
     raw, mass, censored = wrap(logits).labels(rows, pairs)

@@ -117,7 +117,12 @@ def test_it_agrees_with_llama_cpp(engine, tiny, family):
 
 
 @pytest.mark.parametrize("edit", [None, add(2, 0.1 * DIRECTION)], ids=["clean", "edited"])
-def test_play_records_what_a_fresh_evaluation_gives(engine, fresh, edit, record_property):
+def test_play_records_what_a_fresh_evaluation_gives(
+    engine, fresh, edit, record_property, monkeypatch
+):
+    # As on a GPU, with passes so short that some are filled while prompts are tokenized.
+    monkeypatch.setattr(engine.backend, "runs_ahead", True)
+    monkeypatch.setattr(engine.backend, "pass_tokens", 64)
     cell = make_cell(dyads=3 if GPU else 1, rounds=3, message_tokens=7)
     turns = play_under([edit], cell, engine)
     prompts = [engine.format.encode(request.chat) for request in played_requests(cell, turns)]
@@ -131,6 +136,7 @@ def test_play_records_what_a_fresh_evaluation_gives(engine, fresh, edit, record_
 
 def test_any_mix_of_prompts_and_edits_gives_what_each_gives_alone(engine, fresh, monkeypatch):
     monkeypatch.setattr(engine.backend, "pass_tokens", 100)
+    monkeypatch.setattr(engine.backend, "runs_ahead", True)
     edits = [None, add(1, 0.2 * OTHER), set_component(3, DIRECTION, 2), add(DEPTH, 0.2 * OTHER)]
     edits.append(displace(3, DIRECTION, OTHER))
     rng = random.Random(0)

@@ -8,10 +8,13 @@ import torch
 
 from dyadlab.engines.backend import Feed
 from dyadlab.engines.flash_attention import flash_attention
+from dyadlab.engines.page_table import PAGE_TOKENS, pages_for
+from dyadlab.engines.paged_cache import PagedCache
 from dyadlab.engines.plain_attention import PlainAttention
 from dyadlab.engines.torch_pack import Pack
 
 _TOLERANCE = 0.01  # of the length of each head's result
+_SLOTS, _CAPACITY = 5, 512
 # Each feed's slot, start and length, and whether they are kept.
 _PACKS = {
     "prompts": ([(0, 0, 300), (1, 1, 1), (3, 64, 65), (4, 383, 129)], True),
@@ -38,14 +41,23 @@ def check_kernel(
     errors = []
     for name, (places, keep) in _PACKS.items():
         feeds = [Feed(slot, start, np.zeros(length, np.int32)) for slot, start, length in places]
-        cache = random(2, 2, 5, kv_heads, 512, size)
+        pool = random(2, 2, _SLOTS * pages_for(_CAPACITY), kv_heads, PAGE_TOKENS, size)
+        cache, exact = _scattered(pool), _scattered(pool.float())
         projected = random(sum(length for *_, length in places), heads + 2 * kv_heads, size)
-        exact, options = cache.float(), (2 * size**-0.5, window, cap)
+        options = 2 * size**-0.5, window, cap
         query, key, value = projected.float().split([heads, kv_heads, kv_heads], dim=1)
         expected = PlainAttention(Pack(feeds, exact, keep))(1, query, key, value, *options)
-        found = flash_attention(Pack(feeds, cache, keep), 1, projected, *options)
-        error = float(((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
-        if not (error < _TOLERANCE and torch.equal(cache.float(), exact)):
+        actual = flash_attention(Pack(feeds, cache, keep), 1, projected, *options)
+        error = float(((actual - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
+        if not (error < _TOLERANCE and torch.equal(cache.pool.float(), exact.pool)):
             raise ArithmeticError(f"flash attention is wrong on {name} (error {error:.3f})")
         errors.append(error)
     return max(errors)
+
+
+def _scattered(pool: torch.Tensor) -> PagedCache:
+    """Make a full cache whose slots have their pages in no order."""
+    cache = PagedCache(pool, _SLOTS, _CAPACITY)
+    order = np.random.default_rng(0).permutation(cache.pages.numel())
+    cache.pages.copy_(torch.from_numpy(order).view_as(cache.pages))
+    return cache

@@ -29,6 +29,8 @@ _MAX_SEQUENCES = 256
 
 
 class LlamaBackend:
+    out_of_memory: type[Exception] = MemoryError
+
     def __init__(self, path: Path, machine: Machine) -> None:
         if machine.device != "cpu" and llama.llama_supports_gpu_offload():
             machine.wait_for_gpu()
@@ -43,11 +45,12 @@ class LlamaBackend:
         self._context: Any = None
         self._free: Callable[[], object] = lambda: None
 
-    def allocate(self, slots: int, capacity: int) -> int:
+    def allocate(self, slots: int, capacity: int, expected: int) -> int:
+        """Every stream takes its whole capacity, however little is expected."""
         self._free()
         gpu = find_gpu() if self.gpu else None
         weights = llama.llama_model_size(self.model.handle)
-        free = gpu.free * self.machine.share if gpu else self.machine.host_memory(weights)
+        free = gpu.free * self.machine.share if gpu else self.machine.host_memory(mapped=weights)
         slot_bytes = capacity * self._token_bytes() + 8 * self.model.size
         scratch = self.pass_tokens * llama.llama_model_n_embd(self.model.handle) * 160
         slots = fit_slots(min(slots, _MAX_SEQUENCES), slot_bytes, free - scratch)
@@ -102,41 +105,41 @@ class LlamaBackend:
         rectangles: list[list[Feed]] = []
         width = fullest = 0
         for feed in feeds:
-            own = len(feed.tokens)
+            length = len(feed.tokens)
             if rectangles:
                 first, last = rectangles[-1][0].slot, rectangles[-1][-1].slot
-                wider = max(width, own)
+                wider = max(width, length)
                 fuller = max(fullest, *self._lengths[last + 1 : feed.slot + 1])
                 area = (feed.slot - first + 1) * wider
-                wasted = area - (last - first + 1) * width - own
+                wasted = area - (last - first + 1) * width - length
                 fits = area <= self.pass_tokens and fuller + wider <= self._capacity
                 if fits and wasted <= self.pass_cost:
                     rectangles[-1].append(feed)
                     width, fullest = wider, fuller
                     continue
             rectangles.append([feed])
-            width, fullest = own, feed.start
+            width, fullest = length, feed.start
         return rectangles
 
     def _decode(self, feeds: list[Feed], read: bool) -> None:
         first = feeds[0].slot
         rows, width = feeds[-1].slot + 1 - first, max(len(feed.tokens) for feed in feeds)
         tokens, lengths = np.zeros((rows, width), np.int32), [0] * rows
-        for slot, _, own_tokens, _ in feeds:
-            lengths[slot - first] = len(own_tokens)
-            tokens[slot - first, : len(own_tokens)] = own_tokens
+        for slot, _, fed, _ in feeds:
+            lengths[slot - first] = len(fed)
+            tokens[slot - first, : len(fed)] = fed
         starts = self._lengths[first : first + rows]
         self.padding += tokens.size - sum(lengths)
-        own = self._batch
-        self._view(own.token, rows, width)[:] = tokens
-        self._view(own.pos, rows, width)[:] = np.add.outer(starts, np.arange(width))
+        buffers = self._batch
+        self._view(buffers.token, rows, width)[:] = tokens
+        self._view(buffers.pos, rows, width)[:] = np.add.outer(starts, np.arange(width))
         wanted = np.arange(1, width + 1) == np.array(lengths)[:, None]
-        self._view(own.logits, rows, width)[:] = wanted & read
+        self._view(buffers.logits, rows, width)[:] = wanted & read
         addresses = self._ids.ctypes.data + self._ids.itemsize * np.arange(first, first + rows)
         self._pointers[: tokens.size] = np.repeat(addresses, width)
         ids = self._pointers.ctypes.data_as(ctypes.POINTER(ctypes.POINTER(llama.llama_seq_id)))
         batch = llama.llama_batch(
-            tokens.size, own.token, None, own.pos, own.n_seq_id, ids, own.logits
+            tokens.size, buffers.token, None, buffers.pos, buffers.n_seq_id, ids, buffers.logits
         )
         if status := llama.llama_decode(self._context, batch):
             raise DyadlabError(f"llama.cpp failed to decode (status {status}): {last_warnings()}")

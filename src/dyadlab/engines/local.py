@@ -9,16 +9,20 @@ import numpy as np
 from dyadlab.engines import labels
 from dyadlab.engines.backend import Backend, Editable
 from dyadlab.engines.base import Chat, Reply, Request, Score
-from dyadlab.engines.batch import Batch, EditedBatch, Rows, flattened
+from dyadlab.engines.batch import Batch, EditedBatch, Rows
 from dyadlab.engines.chat import ChatFormat
+from dyadlab.engines.decoder import Decoder, NotNumbersError
+from dyadlab.engines.early_prefill import prefill_early
 from dyadlab.engines.interventions import Vector
+from dyadlab.engines.memory import as_memory_error
 from dyadlab.engines.opening_batch import Opening, OpeningBatch
-from dyadlab.engines.sampler import Logits, Tokens, distributions
+from dyadlab.engines.sampler import Logits, Tokens
 from dyadlab.engines.slots import Slots
 from dyadlab.errors import DyadlabError
 from dyadlab.study.config import Sampler
 
 T = TypeVar("T")
+_BUDGET_USED = 2 / 3  # a guess at how much of their budget replies take, on average
 
 
 class LocalEngine:
@@ -32,7 +36,8 @@ class LocalEngine:
         self._counts = {"prompt": 0, "generated": 0}
 
     def reserve(self, agents: int, longest: Chat, spare: int) -> int:
-        self._allocate(agents, len(self.format.encode(longest)) + spare)
+        known = len(self.format.encode(longest))
+        self._allocate(agents, known + spare, expected=known + round(_BUDGET_USED * spare))
         return len(self.slots.held)
 
     def reset(self) -> None:
@@ -77,12 +82,13 @@ class LocalEngine:
         numbers: dict[Request, int] = {}
         order = [numbers.setdefault(request, len(numbers)) for request in requests]
         distinct = list(numbers)
-        prompts = self._encode(distinct, generating)
         answers: list[T] = []
-        for part in self._parts(prompts, forking=generating and not edited):
-            batch = self._batch(distinct[part], prompts[part], edited)
-            answers += work(batch)
-            batch.finish()
+        with as_memory_error(self.backend.out_of_memory):
+            prompts = self._encode(distinct, generating)
+            for part in self._parts(prompts, forking=generating and not edited):
+                batch = self._batch(distinct[part], prompts[part], edited)
+                answers += work(batch)
+                batch.finish()
         return [answers[number] for number in order]
 
     def _batch(self, requests: list[Request], prompts: list[Tokens], edited: bool) -> Batch:
@@ -116,75 +122,47 @@ class LocalEngine:
         def follow(side: int, batch: Batch) -> list[labels.Likelihood]:
             return labels.follow(batch, [self._pair(r)[side] for r in batch.requests], self.sampler)
 
-        own = list(asked.values())
+        spelt = list(asked.values())
         a, b = (
-            self._answer(own, partial(follow, side), self._is_edited(own), generating=True)
+            self._answer(spelt, partial(follow, side), self._is_edited(spelt), generating=True)
             for side in (0, 1)
         )
-        each = zip(self._prompts(own), map(self._pair, own), a, b)
+        each = zip(self._prompts(spelt), map(self._pair, spelt), a, b)
         return self._sound(zip(asked, (labels.whole_score(*it, self.sampler) for it in each)))
 
     def _sound(self, scores: Iterable[tuple[int, Score]]) -> dict[int, Score]:
-        found = dict(scores)
-        self._check_finite([(*score.logits, score.label_mass) for score in found.values()])
-        return found
+        by_index = dict(scores)
+        if not np.isfinite([(*s.logits, s.label_mass) for s in by_index.values()]).all():
+            raise NotNumbersError(self.format.name)
+        return by_index
 
     def _generate(self, batch: Batch) -> list[Reply]:
-        requests, written = batch.requests, batch.written
         scores: dict[int, Score] = {}
-        cut_off = set()
-        going, step = list(range(len(requests))), 0
-        while going:
-            passes, going = batch.next_logits(sorted(going)), []
-            for rows, logits in passes:
-                if step == 0 and requests[0].place.phase == "action":
-                    scores |= self._read_labels(batch, rows, logits)
-                for index, token in self._sample(batch, rows, logits, step):
-                    if self.format.ends_reply(token):
-                        continue
-                    written[index].append(token)
-                    if self._is_finished(requests[index], written[index]):
-                        continue
-                    if step + 1 < requests[index].max_tokens:
-                        going.append(index)
-                    else:
-                        cut_off.add(index)
-            step += 1
-        self._counts["generated"] += sum(map(len, written))
-        return [
-            Reply(self.format.reply(tokens), index in cut_off, scores.get(index))
-            for index, tokens in enumerate(written)
-        ]
 
-    def _is_finished(self, request: Request, tokens: list[int]) -> bool:
-        if request.is_enough and request.is_enough(self.format.reply(tokens)):
-            return True
-        return self.format.ends_at_tag(tokens)
+        def after_prompts() -> Iterator[tuple[Rows, Logits]]:
+            for rows, logits in batch.next_logits(range(len(batch.requests))):
+                if batch.requests[0].place.phase == "action":
+                    scores.update(self._read_labels(batch, rows, logits))
+                yield rows, logits
 
-    def _sample(self, batch: Batch, rows: Rows, logits: Logits, step: int) -> list[tuple[int, int]]:
-        """Each request's next token."""
-        histories = (batch.history(group[0]) for group in rows)
-        tokens, cumulative = distributions(logits, histories, self.sampler)
-        self._check_finite(cumulative)
-        row, indices = flattened(rows)
-        draws = np.array([batch.requests[index].place.draw(step) for index in indices])
-        chosen = (cumulative[row] <= draws[:, None]).sum(axis=1)
-        return list(zip(indices, tokens[row, chosen].tolist()))
+        replies = Decoder(batch, self.format, self.sampler).run(after_prompts())
+        self._counts["generated"] += sum(map(len, batch.written))
+        return [reply._replace(score=scores.get(index)) for index, reply in enumerate(replies)]
 
     def _pair(self, request: Request) -> labels.Pair:
         return self.format.label_pair(request.labels)
 
-    def _prompts(self, requests: Sequence[Request]) -> list[Tokens]:
+    def _prompts(self, requests: Sequence[Request]) -> Iterator[Tokens]:
         encode = cache(self.format.encode)
-        return [encode(r.chat, None if r.place.phase == "thought" else r.thought) for r in requests]
+        return (encode(r.chat, None if r.place.phase == "thought" else r.thought) for r in requests)
 
     def _encode(self, requests: Sequence[Request], generating: bool) -> list[Tokens]:
-        """The prompts, for which the cache then has room."""
-        prompts = self._prompts(requests)
+        """Return the prompts, for which the cache then has room."""
+        prompts = prefill_early(self.slots, requests, self._prompts(requests))
         self._counts["prompt"] += sum(map(len, prompts))
         lengths = (len(p) + r.max_tokens * generating for p, r in zip(prompts, requests))
         if (needed := max(lengths, default=0)) > min(self.slots.capacity, self.limit):
-            self._allocate(len(self.slots.held) or len(requests), needed)
+            self._allocate(len(self.slots.held) or len(requests), needed, expected=needed)
         return prompts
 
     def _parts(self, prompts: list[Tokens], forking: bool) -> Iterator[slice]:
@@ -198,7 +176,7 @@ class LocalEngine:
         if prompts:
             yield slice(start, None)
 
-    def _allocate(self, agents: int, tokens: int) -> None:
+    def _allocate(self, agents: int, tokens: int, expected: int) -> None:
         if tokens > self.limit:
             trained = self.backend.trained_tokens
             remedy = ", or raise `context_tokens`" if self.limit < trained else ""
@@ -211,7 +189,8 @@ class LocalEngine:
         before, self.slots = self.slots, Slots(self.backend, 0, 0)
         # Two more slots keep the opening, which only a CPU takes long to evaluate again.
         extra = 0 if self.backend.provenance()["gpu"] else 2
-        total = self.backend.allocate(agents + extra, capacity)
+        with as_memory_error(self.backend.out_of_memory):
+            total = self.backend.allocate(agents + extra, capacity, expected)
         count = max(total - extra, min(agents, 2))
         self.slots, self._opening = (
             Slots(self.backend, count, capacity),
@@ -230,10 +209,3 @@ class LocalEngine:
                     "Change `activations: {layers: [...]}`."
                 )
         return bool(layers)
-
-    def _check_finite(self, values: Any) -> None:
-        if not np.isfinite(values).all():
-            raise DyadlabError(
-                f"{self.format.name} gave logits that are not numbers. Its weights are damaged, "
-                "or overflow at this precision; try another quantization."
-            )

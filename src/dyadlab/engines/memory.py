@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from dyadlab.engines import cgroup
 from dyadlab.errors import DyadlabError
 
 _INTERPRETER_BYTES = 600_000_000
@@ -26,11 +27,14 @@ class Machine(NamedTuple):
     share: float = 1.0  # of what is free, when a second model needs the rest
     wait_for_gpu: Callable[[], None] = _go_ahead  # until other jobs leave room on it
 
-    def host_memory(self, weights: int) -> float:
-        """Bytes left for a cache beside weights of this size."""
-        free = psutil.virtual_memory().available - weights
+    def host_memory(self, mapped: int = 0, loaded: int = 0) -> float:
+        """Return the bytes left for a cache beside weights of these sizes.
+
+        The system counts `loaded` weights as taken, but those `mapped` from a file as available.
+        """
+        free = min(psutil.virtual_memory().available, cgroup.memory_left()) - mapped
         if self.memory_mb:
-            free = min(free, self.memory_mb * 1_000_000 - weights - _INTERPRETER_BYTES)
+            free = min(free, self.memory_mb * 1_000_000 - mapped - loaded - _INTERPRETER_BYTES)
         return float(free * self.share)
 
     def describe(self, gpu: str | None) -> dict[str, Any]:
@@ -39,8 +43,8 @@ class Machine(NamedTuple):
 
 def processor() -> str:
     info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor() or platform.machine()
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
 
 
 def fit_slots(wanted: int, slot_bytes: int, free: float) -> int:

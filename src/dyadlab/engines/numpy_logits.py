@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import NamedTuple, TypeVar
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dyadlab.engines.base import TOP_LOGPROBS
 from dyadlab.engines.sampler import Floats, Indices, LabelLogits, Tokens, penalized
@@ -24,8 +26,18 @@ class NumpyLogits(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
+    @property
+    def library(self) -> ModuleType:
+        return np
+
     def copy(self) -> "NumpyLogits":
         return self._replace(values=self.values.copy())
+
+    def put(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def fetch(self, values: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+        return lambda: values
 
     def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
         def read(part: slice) -> list[tuple[float, bool]]:
@@ -40,10 +52,12 @@ class NumpyLogits(NamedTuple):
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
         self.values[rows, tokens] = penalized(self.values[rows, tokens], penalty)
 
-    def top(self, k: int) -> tuple[Indices, Floats]:
+    def top(self, k: int) -> tuple[Indices, NDArray[np.float64]]:
         parts = self._in_threads(len(self.values), lambda part: _top_k(self.values[part], k))
         tokens = np.concatenate(parts)
-        return tokens, np.take_along_axis(self.values, tokens, axis=1)
+        values = np.take_along_axis(self.values, tokens, axis=1).astype(np.float64)
+        order = np.lexsort((tokens, -values), axis=1)
+        return np.take_along_axis(tokens, order, 1), np.take_along_axis(values, order, 1)
 
     def _in_threads(self, rows: int, work: Callable[[slice], T]) -> list[T]:
         """NumPy releases the interpreter's lock, so threads can share the rows."""

@@ -1,10 +1,12 @@
 """The sampler of both local engines, a whole batch at a time.
 
 It has Ollama's order: repeat penalty (prompt included), top-k, top-p, min-p, temperature.
+It computes where the logits lie, with the functions that NumPy and PyTorch have in common.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,8 @@ from dyadlab.study.config import Sampler
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 Tokens = NDArray[np.int32]
+Array = Any  # of the library that holds the logits, and on their device
+NO_TOKEN = -1
 
 
 class LabelLogits(NamedTuple):
@@ -22,13 +26,30 @@ class LabelLogits(NamedTuple):
     censored: NDArray[np.bool_]  # one of them is not among the TOP_LOGPROBS likeliest
 
 
+class Sample(NamedTuple):
+    """Tokens that a GPU may not have drawn yet."""
+
+    tokens: Array
+    read: Callable[[], Indices]  # waits for them; NO_TOKEN where the logits were not numbers
+
+
 class Logits(Protocol):
     """Rows of logits, wherever they lie. Only the little that is asked for leaves there."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
 
+    @property
+    def library(self) -> ModuleType:
+        """NumPy or PyTorch."""
+
     def copy(self) -> "Logits": ...
+
+    def put(self, values: NDArray[Any]) -> Array:
+        """Send an array to where the logits lie."""
+
+    def fetch(self, values: Array) -> Callable[[], NDArray[Any]]:
+        """Start to bring an array to the host, and return a function that waits for it."""
 
     def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
         """Read a pair of tokens in each of these rows."""
@@ -36,8 +57,8 @@ class Logits(Protocol):
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
         """Apply the repeat penalty in place, once to each entry however often it is named."""
 
-    def top(self, k: int) -> tuple[Indices, Floats]:
-        """Each row's k likeliest tokens and their logits, in no order."""
+    def top(self, k: int) -> tuple[Array, Array]:
+        """Rank each row's k likeliest tokens, ties by token, and give their logits in float64."""
 
 
 def window(tokens: Tokens, sampler: Sampler) -> Tokens:
@@ -57,23 +78,36 @@ def penalize(logits: Logits, histories: Iterable[Tokens], sampler: Sampler) -> N
 
 def distributions(
     logits: Logits, histories: Iterable[Tokens], sampler: Sampler
-) -> tuple[Indices, NDArray[np.float64]]:
-    """Each row's candidates, likeliest first, and their cumulative probabilities.
+) -> tuple[Array, Array]:
+    """Return each row's candidates, likeliest first, and their cumulative probabilities.
 
     The penalty is written into `logits`.
     """
     if sampler.repeat_penalty != 1:
         penalize(logits, histories, sampler)
-    size = logits.shape[1]
-    tokens, top = logits.top(1 if sampler.temperature == 0 else min(sampler.top_k or size, size))
-    values = top.astype(np.float64)
-    order = np.lexsort((tokens, -values), axis=1)
-    tokens, values = np.take_along_axis(tokens, order, 1), np.take_along_axis(values, order, 1)
-    values -= values[:, :1]
-    relative = np.exp(values)
+    size, exp = logits.shape[1], logits.library.exp
+    tokens, values = logits.top(1 if sampler.temperature == 0 else min(sampler.top_k or size, size))
+    values = values - values[:, :1]
+    relative = exp(values)
     kept = relative >= sampler.min_p
     if sampler.top_p < 1:
-        likelier = np.cumsum(relative, axis=1) - relative
-        kept &= likelier < sampler.top_p * relative.sum(axis=1, keepdims=True)
-    cumulative = np.cumsum(np.exp(values / (sampler.temperature or 1)) * kept, axis=1)
+        likelier = relative.cumsum(1) - relative
+        kept &= likelier < sampler.top_p * relative.sum(1)[:, None]
+    cumulative = (exp(values / (sampler.temperature or 1)) * kept).cumsum(1)
     return tokens, cumulative / cumulative[:, -1:]
+
+
+def sample(
+    logits: Logits,
+    histories: Iterable[Tokens],
+    sampler: Sampler,
+    rows: Indices,
+    draws: NDArray[np.float64],
+) -> Sample:
+    """Pick a token from each of these rows by its draw, which is uniform on [0, 1)."""
+    candidates, cumulative = distributions(logits, histories, sampler)
+    row, library = logits.put(rows), logits.library
+    cumulative = cumulative[row]
+    tokens = candidates[row, (cumulative <= logits.put(draws)[:, None]).sum(1)]
+    checked = library.where(library.isnan(cumulative[:, -1]), NO_TOKEN, tokens)
+    return Sample(tokens, logits.fetch(checked))

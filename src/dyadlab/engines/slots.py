@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from dyadlab.engines.backend import Backend, Feed
-from dyadlab.engines.sampler import Logits, Tokens
+from dyadlab.engines.backend import Backend, Feed, RunsAhead
+from dyadlab.engines.sampler import Logits, Sample, Tokens
 
 EMPTY: Tokens = np.empty(0, np.int32)
+_UNSEEN: Tokens = np.zeros(1, np.int32)  # stands for a token that only the device knows
 
 
 def common_prefix(a: Tokens, b: Tokens) -> int:
@@ -51,17 +52,17 @@ class Slots:
 
     def assign(self, prompts: Sequence[Tokens], agents: Sequence[Sequence[Hashable]]) -> list[int]:
         """Give each distinct prompt a slot that holds as much of it as can be had or shared."""
-        own_slots = [[self.slot_of.pop(a) for a in group if a in self.slot_of] for group in agents]
+        last_slots = [[self.slot_of.pop(a) for a in group if a in self.slot_of] for group in agents]
         expected = set(self.slot_of.values())
         by_text = sorted((tokens.tobytes(), slot) for slot, tokens in enumerate(self.held))
         matches = []
-        for prompt, own in zip(prompts, own_slots):
+        for prompt, last in zip(prompts, last_slots):
             # In sorted order, the longest common prefix is with a neighbour.
             at = bisect_left(by_text, (prompt.tobytes(), 0))
-            near = [*dict.fromkeys(own), *(slot for _, slot in by_text[max(0, at - 1) : at + 1])]
+            near = [*dict.fromkeys(last), *(slot for _, slot in by_text[max(0, at - 1) : at + 1])]
             lengths = [common_prefix(prompt[:-1], self.held[slot]) for slot in near]
             # Another slot has to be much better than the agent's own to be worth a copy.
-            gain = [n + self._worth_sharing * (slot in own) for n, slot in zip(lengths, near)]
+            gain = [n + self._worth_sharing * (slot in last) for n, slot in zip(lengths, near)]
             best = gain.index(max(gain))
             matches.append((lengths[best], near[best]))
 
@@ -113,7 +114,18 @@ class Slots:
     def extend(self, tokens: Mapping[int, Tokens], read: bool = True) -> Iterator[Logits]:
         """Append tokens to slots, and yield each pass's logits, in the order of the slots."""
         feeds = [Feed(slot, len(self.held[slot]), tokens[slot]) for slot in sorted(tokens)]
+        self._record(tokens)
+        return self.backend.extend(feeds, read)
+
+    def run_ahead(self, slots: Sequence[int], sample: Sample, rows: Sequence[int]) -> Logits:
+        """Append these rows of a sample to slots, and wait for it only once that is under way."""
+        assert isinstance(self.backend, RunsAhead)
+        feeds = [Feed(slot, len(self.held[slot]), _UNSEEN) for slot in slots]
+        logits = self.backend.step(feeds, sample.tokens, rows)
+        self._record(dict(zip(slots, sample.read()[rows, None].astype(np.int32))))
+        return logits
+
+    def _record(self, tokens: Mapping[int, Tokens]) -> None:
         for slot, more in tokens.items():
             self.held[slot] = np.concatenate([self.held[slot], more])
         self.evaluated += sum(map(len, tokens.values()))
-        return self.backend.extend(feeds, read)

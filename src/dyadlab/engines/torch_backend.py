@@ -1,10 +1,11 @@
-"""The PyTorch backend: Transformers' network over a KV cache of slots, a pack at a time."""
+"""The PyTorch backend: Transformers' network over a paged KV cache, a pack at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor
@@ -12,18 +13,23 @@ from torch import Tensor
 from dyadlab.engines.backend import Feed
 from dyadlab.engines.cuda_graphs import StepGraphs
 from dyadlab.engines.interventions import Vector
-from dyadlab.engines.memory import Machine, as_memory_error, fit_slots
+from dyadlab.engines.memory import HEADROOM, Machine, as_memory_error, fit_slots
+from dyadlab.engines.page_table import pages_for
+from dyadlab.engines.paged_cache import PagedCache
 from dyadlab.engines.torch_edits import Branches
 from dyadlab.engines.torch_loading import load_network
 from dyadlab.engines.torch_logits import TorchLogits
 from dyadlab.engines.torch_network import ATTENTION, Network
 from dyadlab.engines.torch_pack import Pack
+from dyadlab.engines.torch_transfer import to_device
 
 _PASS_FEEDS = 512  # each has a row of logits
 _LOGIT_BYTES = 12  # three copies in float32, for a soft cap or a softmax
 
 
 class TorchBackend:
+    out_of_memory: type[Exception] = torch.OutOfMemoryError
+
     @as_memory_error(torch.OutOfMemoryError)
     def __init__(self, gguf: Path, machine: Machine, safetensors: Path | None = None) -> None:
         torch.set_num_threads(machine.threads)
@@ -32,59 +38,93 @@ class TorchBackend:
         self.gpu, self.depth = model.device.type == "cuda", len(self.network.blocks)
         self.trained_tokens = model.config.max_position_embeddings
         self.pass_cost, self.pass_tokens = (64, 4096) if self.gpu else (16, 1024)
-        self.padding = 0
-        self._cache = torch.empty(0)
-        self._graphs: StepGraphs | None = None
+        self.padding, self.runs_ahead = 0, self.gpu
+        self._drop_cache()
 
-    @as_memory_error(torch.OutOfMemoryError)
+    def _drop_cache(self) -> None:
+        self.cache = PagedCache(self.network.empty_pool(0), slots=0, capacity=0)
+        self._graphs: StepGraphs | None = None
+        self._made_for: tuple[int, int, int] | None = None
+
     @torch.inference_mode()
-    def allocate(self, slots: int, capacity: int) -> int:
-        if self._cache.shape[2::2] == (slots, capacity):
-            return slots  # with its graphs; what it holds is never read
-        self._cache, self._graphs = torch.empty(0), None
+    def allocate(self, slots: int, capacity: int, expected: int) -> int:
+        """Admit slots by what they should hold, and make a pool for as much more as fits."""
+        request = slots, capacity, pages_for(expected)
+        if request == self._made_for:  # then its graphs are kept too
+            self.cache.clear()
+            return self.cache.slots
+        self._drop_cache()
+        free, page_bytes = self._free_for_cache(), self.network.empty_pool(1, "meta").nbytes
+        slots = fit_slots(slots, pages_for(expected) * page_bytes, free)
+        pages = min(slots * pages_for(capacity), int(free * HEADROOM / page_bytes))
+        self.cache = PagedCache(self.network.empty_pool(pages), slots, capacity)
+        self._graphs = None if self.network.why_plain else StepGraphs(self.cache)
+        self._made_for = request
+        return slots
+
+    def _free_for_cache(self) -> float:
+        """Bytes that are left beside the weights and the largest pass."""
         config, model = self.network.config, self.network.model
         per_token = 4 * config.intermediate_size + 12 * config.hidden_size
         scratch = self.pass_tokens * per_token * model.dtype.itemsize
         scratch += _PASS_FEEDS * config.vocab_size * _LOGIT_BYTES
         if self.gpu:
             torch.cuda.empty_cache()
-            free = torch.cuda.mem_get_info()[0] * self.machine.share
-        else:
-            free = self.machine.host_memory(self._bytes)
-        slot_bytes = self.network.empty_cache(1, capacity, "meta").nbytes
-        slots = fit_slots(slots, slot_bytes + config.vocab_size * _LOGIT_BYTES, free - scratch)
-        self._cache = self.network.empty_cache(slots, capacity)
-        self._graphs = None if self.network.why_plain else StepGraphs(self._cache)
-        return slots
+            return float(torch.cuda.mem_get_info()[0] * self.machine.share - scratch)
+        return float(self.machine.host_memory(loaded=self._bytes) - scratch)
 
     def extend(self, feeds: Sequence[Feed], read: bool) -> Iterator[TorchLogits]:
+        if not read:
+            self._prefill(feeds)
+            return
+        for start in range(0, len(feeds), _PASS_FEEDS):
+            yield self._read(feeds[start : start + _PASS_FEEDS])
+
+    @torch.inference_mode()
+    def _prefill(self, feeds: Sequence[Feed]) -> None:
         for part in self._passes(feeds):
-            with as_memory_error(torch.OutOfMemoryError), torch.inference_mode():
-                if not read:
-                    self.network.run(Pack(part, self._cache, keep=True))
-                    continue
-                if self._graphs and all(len(feed.tokens) == 1 for feed in part):
-                    self.padding += self._graphs.rows(len(part)) - len(part)
-                    logits = self._graphs.step(part, self.network.logits)
-                else:
-                    logits = self.network.logits(Pack(part, self._cache, keep=True))
-            yield TorchLogits(logits)
+            self.cache.prepare(part, keep=True)
+            self.network.prefill(Pack(part, self.cache, keep=True))
+
+    @torch.inference_mode()
+    def _read(self, feeds: Sequence[Feed]) -> TorchLogits:
+        """Queue all the feeds' passes before any is read, so that none waits for the host."""
+        parts = list(self._passes(feeds))
+        if len(parts) == 1:
+            return TorchLogits(self._append(feeds))
+        # Cloned, since a graph's logits last only until its next replay.
+        return TorchLogits(torch.cat([self._append(part).clone() for part in parts]))
+
+    @torch.inference_mode()
+    def step(self, feeds: Sequence[Feed], tokens: Tensor, rows: Sequence[int]) -> TorchLogits:
+        return TorchLogits(self._append(feeds, tokens[to_device(np.array(rows), tokens.device)]))
+
+    def _append(self, feeds: Sequence[Feed], tokens: Tensor | None = None) -> Tensor:
+        """Cache one pass, and return its logits. `tokens` take the place of the feeds' own."""
+        self.cache.prepare(feeds, keep=True)
+        if self._graphs and all(len(feed.tokens) == 1 for feed in feeds):
+            self.padding += self._graphs.rows(len(feeds)) - len(feeds)
+            return self._graphs.step(feeds, tokens, self.network.logits)
+        pack = Pack(feeds, self.cache, keep=True)
+        if tokens is not None:
+            pack.tokens.copy_(tokens)
+        return self.network.logits(pack)
 
     def branch(self, feeds: Sequence[Feed]) -> Iterator[TorchLogits]:
         return map(self._branch, self._passes(feeds))
 
-    @as_memory_error(torch.OutOfMemoryError)
     @torch.inference_mode()
     def _branch(self, feeds: Sequence[Feed]) -> TorchLogits:
-        branches = Branches(feeds, self._cache.device)
+        self.cache.prepare(feeds, keep=False)
+        branches = Branches(feeds, self.cache.pool.device)
         with branches.hooked(self.network.blocks):
-            pack = Pack(branches.feeds, self._cache, keep=False)
+            pack = Pack(branches.feeds, self.cache, keep=False)
             return TorchLogits(self.network.logits(pack, branches.order))
 
-    @as_memory_error(torch.OutOfMemoryError)
     @torch.inference_mode()
     def residuals(self, feeds: Sequence[Feed]) -> Vector:
-        pack = Pack(feeds, self._cache, keep=False)
+        self.cache.prepare(feeds, keep=False)
+        pack = Pack(feeds, self.cache, keep=False)
         streams: list[Tensor] = []
 
         def record(_block: Any, _inputs: Any, hidden: Tensor) -> None:
@@ -106,12 +146,11 @@ class TorchBackend:
         if feeds:
             yield feeds[start:]
 
-    @torch.inference_mode()
     def copy(self, source: int, target: int, length: int) -> None:
-        self._cache[:, :, target, :, :length] = self._cache[:, :, source, :, :length]
+        self.cache.table.share(source, target, length)
 
     def truncate(self, slot: int, length: int) -> None:
-        """Nothing to do: a feed says how much of its slot counts."""
+        self.cache.table.truncate(slot, length)
 
     def provenance(self) -> dict[str, Any]:
         why = self.network.why_plain

@@ -49,7 +49,7 @@ def load_network(
         machine.wait_for_gpu()
         _check_memory(size, torch.cuda.mem_get_info()[0], "GPU")
     if device.type == "cpu" or not direct:
-        _check_memory(size, machine.host_memory(0), "host")
+        _check_memory(size, machine.host_memory(), "host")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

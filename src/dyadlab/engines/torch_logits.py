@@ -1,13 +1,19 @@
 """Logits on PyTorch's device. Whole rows never reach the host."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dyadlab.engines.base import TOP_LOGPROBS
-from dyadlab.engines.memory import as_memory_error
-from dyadlab.engines.sampler import Floats, Indices, LabelLogits, Tokens
+from dyadlab.engines.sampler import Indices, LabelLogits, Tokens
+from dyadlab.engines.torch_transfer import to_device, to_host
+
+_FOLD = 32
 
 
 class TorchLogits(NamedTuple):
@@ -17,32 +23,53 @@ class TorchLogits(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
+    @property
+    def library(self) -> ModuleType:
+        return torch
+
     def copy(self) -> "TorchLogits":
         return self._replace(values=self.values.clone())
 
-    @as_memory_error(torch.OutOfMemoryError)
+    def put(self, values: NDArray[Any]) -> Tensor:
+        return to_device(values, self.values.device)
+
+    def fetch(self, values: Tensor) -> Callable[[], NDArray[Any]]:
+        return to_host(values)
+
     def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
-        row = self._on_device(rows)
-        raw = self.values[row[:, None], self._on_device(pairs)]
-        top = self.values.topk(TOP_LOGPROBS).values
-        total = (self.values - top[:, :1]).exp_().sum(1)[row]
-        mass = (raw.double() - top[row, :1]).exp().sum(1) / total
-        censored = top[row, -1] > raw.amin(1)
+        row = self.put(rows)
+        raw = self.values[row[:, None], self.put(pairs)]
+        top = _top_k(self.values, TOP_LOGPROBS)[0]
+        peak, least = top.amax(1, keepdim=True), top.amin(1)
+        total = (self.values - peak).exp_().sum(1)[row]
+        mass = (raw.double() - peak[row]).exp().sum(1) / total
+        censored = least[row] > raw.amin(1)
         return LabelLogits(
             raw.numpy(force=True), mass.numpy(force=True), censored.numpy(force=True)
         )
 
-    @as_memory_error(torch.OutOfMemoryError)
     @torch.inference_mode()
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
-        seen = self._on_device(rows), self._on_device(tokens)
+        seen = tuple(self.put(np.stack([rows, tokens])))
         before = self.values[seen]
         self.values[seen] = torch.where(before > 0, before / penalty, before * penalty)
 
-    @as_memory_error(torch.OutOfMemoryError)
-    def top(self, k: int) -> tuple[Indices, Floats]:
-        values, tokens = self.values.topk(k, sorted=False)
-        return tokens.numpy(force=True), values.numpy(force=True)
+    def top(self, k: int) -> tuple[Tensor, Tensor]:
+        values, tokens = _top_k(self.values, k)
+        tokens, by_token = tokens.sort(dim=1)
+        values, by_value = values.gather(1, by_token).sort(dim=1, descending=True, stable=True)
+        return tokens.gather(1, by_value), values.double()
 
-    def _on_device(self, indices: Indices | Tokens) -> Tensor:
-        return torch.as_tensor(indices, dtype=torch.long, device=self.values.device)
+
+def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Find each row's k highest logits and their tokens, in no order."""
+    size = logits.shape[1]
+    if size % _FOLD or size // _FOLD <= k:
+        return logits.topk(k, sorted=False)
+    # Fold each row into columns. The top k lie in the k columns with the highest peaks, so one
+    # pass over the vocabulary does where `topk` would make five.
+    folded = logits.unflatten(1, (_FOLD, -1))
+    columns = folded.amax(1).topk(k, sorted=False).indices
+    candidates = folded.gather(2, columns[:, None].expand(-1, _FOLD, -1))
+    values, at = candidates.flatten(1).topk(k, sorted=False)
+    return values, at // k * folded.shape[2] + columns.gather(1, at % k)

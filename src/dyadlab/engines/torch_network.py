@@ -12,6 +12,8 @@ from torch.nn import functional
 
 from dyadlab.engines.backend import Feed
 from dyadlab.engines.gguf_network import ARCHITECTURES
+from dyadlab.engines.page_table import PAGE_TOKENS
+from dyadlab.engines.paged_cache import PagedCache
 from dyadlab.engines.plain_attention import PlainAttention
 from dyadlab.engines.torch_pack import Pack
 from dyadlab.errors import DyadlabError
@@ -31,15 +33,24 @@ class Network:
             log.info("The torch backend takes its plain path: %s.", self.why_plain)
             model.lm_head.to_float32()
 
-    def empty_cache(self, slots: int, capacity: int, device: Any = None) -> Tensor:
-        """Layers × keys and values × slots × heads × positions × head size."""
+    def empty_pool(self, pages: int, device: Any = None) -> Tensor:
+        """Make the pool of a `PagedCache`."""
         heads = self.config.num_key_value_heads
-        shape = len(self.blocks), 2, slots, heads, capacity, self.head_size
-        return torch.zeros(shape, dtype=self.model.dtype, device=device or self.model.device)
+        shape = len(self.blocks), 2, pages, heads, PAGE_TOKENS, self.head_size
+        return torch.empty(shape, dtype=self.model.dtype, device=device or self.model.device)
 
     def run(self, pack: Pack) -> None:
         """A pass without logits."""
         self.model.base_model(**self._inputs(pack))
+
+    def prefill(self, pack: Pack) -> None:
+        """Run a pass of which only the keys and values are wanted."""
+        if self.why_plain:
+            self.run(pack)
+            return
+        # Nothing reads the last feed-forward network's result, so it is given just one token.
+        with self.blocks[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1]):
+            self.run(pack)
 
     def logits(self, pack: Pack, order: list[int] | None = None) -> Tensor:
         """The logits after each feed, or after those that `order` picks."""
@@ -49,12 +60,9 @@ class Network:
 
     def _inputs(self, pack: Pack) -> dict[str, Any]:
         row = {"input_ids": pack.tokens[None], "position_ids": pack.positions[None]}
-        own = (
-            {"dyadlab_attention": PlainAttention(pack)}
-            if self.why_plain
-            else {"dyadlab_pack": pack}
-        )
-        return row | own | {"use_cache": False}
+        if self.why_plain:
+            return row | {"use_cache": False, "dyadlab_attention": PlainAttention(pack)}
+        return row | {"use_cache": False, "dyadlab_pack": pack}
 
     def _unsupported(self) -> str | None:
         if self.model.device.type != "cuda":
@@ -85,7 +93,8 @@ class Network:
             fuse(trial, self.config)
             heads = self.config.num_attention_heads, self.config.num_key_value_heads
             check_kernel(*heads, self.head_size, trial.self_attn.window, trial.self_attn.cap)
-            pack = Pack([Feed(0, 0, np.zeros(1, np.int32))], self.empty_cache(1, 256), keep=True)
+            cache = PagedCache(self.empty_pool(1), slots=1, capacity=PAGE_TOKENS)
+            pack = Pack([Feed(0, 0, np.zeros(1, np.int32))], cache, keep=False)
             hidden = self.model.base_model.embed_tokens(pack.tokens[None])
             rope = self.model.base_model.rotary_emb(hidden, pack.positions[None])
             self.model.lm_head(trial(hidden, position_embeddings=rope, dyadlab_pack=pack))

@@ -7,17 +7,19 @@ import torch
 from numpy.typing import NDArray
 
 from dyadlab.engines.backend import Feed
+from dyadlab.engines.paged_cache import PagedCache
+from dyadlab.engines.torch_transfer import to_device
 
 
 class Pack:
     """One forward pass. With `keep`, its keys and values enter the cache."""
 
-    def __init__(self, feeds: Sequence[Feed], cache: torch.Tensor, keep: bool) -> None:
+    def __init__(self, feeds: Sequence[Feed], cache: PagedCache, keep: bool) -> None:
         self.feeds, self.cache, self.keep = feeds, cache, keep
         lengths = [len(feed.tokens) for feed in feeds]
         self.ends, self.longest = np.cumsum(lengths), max(lengths)
         # One buffer, so that a CUDA graph gets new inputs with one copy.
-        self.numbers = torch.as_tensor(layout(feeds), device=cache.device)
+        self.numbers = to_device(layout(feeds), cache.pool.device)
         total = sum(lengths)
         table, self.tokens, self.positions = self.numbers.split([4 * len(feeds), total, total])
         self.table = table.view(-1, 4)  # each feed's slot, start, offset in the row, and length
