@@ -55,20 +55,20 @@ print(check_kernel(*{shape}, "cpu", torch.float16))
     assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
 
 
-def compiled_for_h100(monkeypatch, heads, kv_heads, size, window, cap):
-    """The kernel as it would be launched on a prompt. Compiling needs no GPU."""
+def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, window, cap):
+    """The kernel as it would be launched on a feed of `tokens`. Compiling needs no GPU."""
     kernel, options = flash_attention._attend, {}
     launchers = defaultdict(lambda: lambda *_, **given: options.update(given))
     monkeypatch.setattr(flash_attention, "_attend", launchers)
     cache = PagedCache(torch.empty(1, 2, 1, kv_heads, PAGE_TOKENS, size), 1, PAGE_TOKENS)
-    pack = Pack([Feed(0, 0, np.zeros(2, int))], cache, True)
-    projected = torch.empty(2, heads + 2 * kv_heads, size)
+    pack = Pack([Feed(0, 0, np.zeros(tokens, int))], cache, True)
+    projected = torch.empty(tokens, heads + 2 * kv_heads, size)
     flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
     constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
     types = ["*bf16"] * 4 + ["*i64", "*i64", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(6)}
     source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
-    return triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["ttgir"]
+    return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
 
 @pytest.mark.slow
@@ -78,10 +78,18 @@ def test_no_tile_is_refilled_while_a_product_reads_it(monkeypatch, shape):
 
     With one the result is almost always right, so no comparison of results would show it.
     """
-    code = compiled_for_h100(monkeypatch, *SHAPES[shape])
+    code = compiled(monkeypatch, 90, 2, *SHAPES[shape]).asm["ttgir"]
     buffers = re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x\d+x\d+xbf16", code)
     assert len(buffers) == 4  # keys and values, cached and new
     assert min(map(int, buffers)) >= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tokens", [1, 2])
+@pytest.mark.parametrize("shape", ["qwen2.5-7b", "falcon3-7b"])
+def test_its_tiles_fit_the_shared_memory_of_a_small_gpu(monkeypatch, shape, tokens):
+    """An A10 or an RTX 3090 gives a program 99 KiB."""
+    assert compiled(monkeypatch, 86, tokens, *SHAPES[shape]).metadata.shared <= 99 * 1024
 
 
 @needs_gpu

@@ -230,7 +230,7 @@ def test_an_edit_shares_the_layers_below_it(engine):
     request, rows = ask("Choose"), []
     engine.score([request])
     blocks = engine.backend.network.blocks
-    hooks = [b.mlp.register_forward_hook(lambda *io: rows.append(io[2].shape[1])) for b in blocks]
+    hooks = [b.mlp.register_forward_hook(lambda *io: rows.append(io[2].shape[-2])) for b in blocks]
     edits = [add(layer, DIRECTION) for layer in (3, 1, 3, DEPTH)]
     engine.score([request._replace(edit=edit) for edit in edits])
     for hook in hooks:

@@ -26,10 +26,14 @@ class _Tiling(NamedTuple):
 
 
 def _tiling(size: int, decoding: bool) -> _Tiling:
+    """Choose what was fastest on an H100.
+
+    A tile's address is itself loaded, so it takes five stages to fetch one tile during another.
+    """
     keys = min(PAGE_TOKENS, _TILE_NUMBERS // size)
     if decoding:
-        return _Tiling(16, keys, 4, 3)
-    return _Tiling(64, keys, 8 if size > 128 else 4, 3)
+        return _Tiling(queries=16, keys=keys, warps=4, stages=5)
+    return _Tiling(queries=64, keys=keys, warps=4, stages=5 if size <= 128 else 3)
 
 
 def flash_attention(
@@ -39,42 +43,51 @@ def flash_attention(
     keys, values = pack.cache.pool[layer]
     _, kv_heads, _, size = keys.shape
     tokens, heads = len(projected), projected.shape[1] - 2 * kv_heads
-    sharing, tiling = heads // kv_heads, _tiling(size, decoding=pack.longest == 1)
     # A power of two: CUDA 12.8's assembler miscompiles the mask after a division by three.
-    rows = triton.next_power_of_2(sharing)
+    rows = triton.next_power_of_2(heads // kv_heads)
     result = projected.new_empty(tokens, heads, size)
-    # Tiles that read the same keys run side by side, and so find them in the GPU's cache.
-    grid = triton.cdiv(pack.longest * rows, tiling.queries), kv_heads, pack.feeds_in(tokens)
-    _attend[grid](
-        *(projected, keys, values, result, pack.table, pack.cache.pages),
-        *(pack.cache.pages.shape[1], scale, int(pack.keep)),
-        WINDOW=window or 0,
-        CAP=float(cap or 0),
-        KV_HEADS=kv_heads,
-        SHARING=sharing,
-        ROWS=rows,
-        SIZE=size,
-        PAGE=PAGE_TOKENS,
-        QUERIES=tiling.queries,
-        KEYS=tiling.keys,
-        num_warps=tiling.warps,
-        num_stages=tiling.stages,
-    )
+
+    def launch(longest: int) -> None:
+        tiling = _tiling(size, decoding=longest == 1)
+        # Tiles that read the same keys run side by side, and so find them in the GPU's cache.
+        grid = triton.cdiv(longest * rows, tiling.queries), kv_heads, pack.feeds_in(tokens)
+        _attend[grid](
+            *(projected, keys, values, result, pack.table, pack.cache.pages),
+            *(pack.cache.pages.shape[1], scale, int(pack.keep)),
+            DECODING=longest == 1,
+            WINDOW=window or 0,
+            CAP=float(cap or 0),
+            KV_HEADS=kv_heads,
+            SHARING=heads // kv_heads,
+            ROWS=rows,
+            SIZE=size,
+            PAGE=PAGE_TOKENS,
+            QUERIES=tiling.queries,
+            KEYS=tiling.keys,
+            num_warps=tiling.warps,
+            num_stages=tiling.stages,
+        )
+
+    # Feeds of one token get a launch of their own, with tiles that they can fill.
+    if pack.shortest == 1:
+        launch(1)
+    if pack.longest > 1:
+        launch(pack.longest)
     return result
 
 
 @triton.jit(do_not_specialize=["pages_per_slot", "keep"])
 def _attend(
     projected, keys, values, result, table, pages, pages_per_slot, scale, keep,
-    WINDOW: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr, SHARING: tl.constexpr,
-    ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr,
+    DECODING: tl.constexpr, WINDOW: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr,
+    SHARING: tl.constexpr, ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ):  # fmt: skip
     """A program takes a tile of one feed's queries for one head of keys, ROWS to a token."""
     feed, head, first = table + 4 * tl.program_id(2), tl.program_id(1), QUERIES * tl.program_id(0)
     slot, start = tl.load(feed), tl.load(feed + 1).to(tl.int32)
     offset, length = tl.load(feed + 2), tl.load(feed + 3).to(tl.int32)
-    if first >= length * ROWS:
+    if first >= length * ROWS or (length == 1) != DECODING:
         return
     rows, columns, across = first + tl.arange(0, QUERIES), tl.arange(0, KEYS), tl.arange(0, SIZE)
     token = rows // ROWS

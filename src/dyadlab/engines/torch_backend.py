@@ -84,7 +84,7 @@ class TorchBackend:
     def _prefill(self, feeds: Sequence[Feed]) -> None:
         for part in self._passes(feeds):
             self.cache.prepare(part, keep=True)
-            self.network.prefill(Pack(part, self.cache, keep=True))
+            self.network.run(Pack(part, self.cache, keep=True, only_caches=True))
 
     @torch.inference_mode()
     def _read(self, feeds: Sequence[Feed]) -> TorchLogits:

@@ -1,7 +1,6 @@
 """A Transformers network that takes packs, on the fast path where that is known to work."""
 
 import logging
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -43,15 +42,6 @@ class Network:
         """A pass without logits."""
         self.model.base_model(**self._inputs(pack))
 
-    def prefill(self, pack: Pack) -> None:
-        """Run a pass of which only the keys and values are wanted."""
-        if self.why_plain:
-            self.run(pack)
-            return
-        # Nothing reads the last feed-forward network's result, so it is given just one token.
-        with self.blocks[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1]):
-            self.run(pack)
-
     def logits(self, pack: Pack, order: list[int] | None = None) -> Tensor:
         """The logits after each feed, or after those that `order` picks."""
         at = pack.last if order is None else pack.last[order]
@@ -84,15 +74,16 @@ class Network:
         return None
 
     def _start_fast_path(self) -> str | None:
-        """Fuse the blocks, if the kernels work on a copy of one. Else say why not."""
+        """Fuse the blocks, if the kernels work on one. Else say why not."""
         try:
-            from dyadlab.engines.fused_layers import fuse
+            from dyadlab.engines.fused_layers import FusedBlock
             from dyadlab.engines.kernel_check import check_kernel
 
-            trial = deepcopy(self.blocks[0])
-            fuse(trial, self.config)
+            trial = FusedBlock(self.blocks[0], self.config)
             heads = self.config.num_attention_heads, self.config.num_key_value_heads
-            check_kernel(*heads, self.head_size, trial.self_attn.window, trial.self_attn.cap)
+            # Layers with a sliding window and those without have a kernel each.
+            for window in {getattr(b.self_attn, "sliding_window", None) for b in self.blocks}:
+                check_kernel(*heads, self.head_size, window, trial.self_attn.cap)
             cache = PagedCache(self.empty_pool(1), slots=1, capacity=PAGE_TOKENS)
             pack = Pack([Feed(0, 0, np.zeros(1, np.int32))], cache, keep=False)
             hidden = self.model.base_model.embed_tokens(pack.tokens[None])
@@ -101,9 +92,9 @@ class Network:
         except Exception as error:  # Triton fails in many ways, as without a C compiler
             return f"the fast one failed to start ({error!r:.200})"
         del trial
-        for block in self.blocks:
+        for index in range(len(self.blocks)):
             torch.cuda.empty_cache()  # or new weights would settle in the old ones' larger gaps
-            fuse(block, self.config)
+            self.blocks[index] = FusedBlock(self.blocks[index], self.config)
         return None
 
 

@@ -12,12 +12,17 @@ from dyadlab.engines.torch_transfer import to_device
 
 
 class Pack:
-    """One forward pass. With `keep`, its keys and values enter the cache."""
+    """One forward pass.
 
-    def __init__(self, feeds: Sequence[Feed], cache: PagedCache, keep: bool) -> None:
-        self.feeds, self.cache, self.keep = feeds, cache, keep
+    With `keep`, its keys and values enter the cache. With `only_caches`, nothing else is wanted.
+    """
+
+    def __init__(
+        self, feeds: Sequence[Feed], cache: PagedCache, keep: bool, only_caches: bool = False
+    ) -> None:
+        self.feeds, self.cache, self.keep, self.only_caches = feeds, cache, keep, only_caches
         lengths = [len(feed.tokens) for feed in feeds]
-        self.ends, self.longest = np.cumsum(lengths), max(lengths)
+        self.ends, self.shortest, self.longest = np.cumsum(lengths), min(lengths), max(lengths)
         # One buffer, so that a CUDA graph gets new inputs with one copy.
         self.numbers = to_device(layout(feeds), cache.pool.device)
         total = sum(lengths)

@@ -1,0 +1,116 @@
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+"""What a block does between its matrix products, as Triton kernels that pass over memory once."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+_GATES_PER_PROGRAM = 1024
+
+
+def norm(stream: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    """Apply RMSNorm to each token of tokens × width."""
+    normed, width = torch.empty_like(stream), stream.shape[1]
+    tile = triton.next_power_of_2(width)
+    _norm[(len(stream),)](stream, weight, normed, epsilon, width, tile, num_warps=8)
+    return normed
+
+
+def add_and_norm(
+    stream: Tensor,
+    update: Tensor,
+    scale: float,
+    update_weight: Tensor | None,
+    sum_weight: Tensor | None,
+    epsilon: float,
+) -> tuple[Tensor, Tensor]:
+    """Return `stream + scale * update`, and its RMSNorm by `sum_weight` in place of `update`.
+
+    With `update_weight`, the update first passes through an RMSNorm of its own.
+    """
+    total, width = torch.empty_like(stream), stream.shape[1]
+    _add_and_norm[(len(stream),)](
+        *(stream, update, total, update_weight, sum_weight, scale, epsilon),
+        WIDTH=width,
+        TILE=triton.next_power_of_2(width),
+        num_warps=8,
+    )
+    return total, update
+
+
+def rotate(projected: Tensor, cos: Tensor, sin: Tensor, turned: int) -> None:
+    """Apply RoPE in place to the first `turned` heads of tokens × heads × head size."""
+    tokens, heads, size = projected.shape
+    tables = cos.contiguous(), sin.contiguous()
+    _rotate[(tokens,)](projected, *tables, heads, turned, triton.next_power_of_2(turned), size)
+
+
+def gate(projected: Tensor, gelu: bool) -> Tensor:
+    """Multiply the activation of each token's first half by its second half."""
+    tokens, width = len(projected), projected.shape[1] // 2
+    gated = projected.new_empty(tokens, width)
+    grid = tokens, triton.cdiv(width, _GATES_PER_PROGRAM)
+    _gate[grid](projected, gated, width, _GATES_PER_PROGRAM, gelu)
+    return gated
+
+
+@triton.jit
+def _normed(x, weight, epsilon, WIDTH: tl.constexpr, TILE: tl.constexpr):
+    column = tl.arange(0, TILE)
+    return (
+        x
+        * tl.rsqrt(tl.sum(x * x) / WIDTH + epsilon)
+        * tl.load(weight + column, column < WIDTH, 0.0)
+    )
+
+
+@triton.jit
+def _norm(stream, weight, normed, epsilon, WIDTH: tl.constexpr, TILE: tl.constexpr):
+    column = tl.arange(0, TILE)
+    at, inside = tl.program_id(0).to(tl.int64) * WIDTH + column, column < WIDTH
+    x = tl.load(stream + at, inside, 0.0).to(tl.float32)
+    tl.store(normed + at, _normed(x, weight, epsilon, WIDTH, TILE), inside)
+
+
+@triton.jit
+def _add_and_norm(
+    stream, update, total, update_weight, sum_weight, scale, epsilon,
+    WIDTH: tl.constexpr, TILE: tl.constexpr,
+):  # fmt: skip
+    column = tl.arange(0, TILE)
+    at, inside = tl.program_id(0).to(tl.int64) * WIDTH + column, column < WIDTH
+    x = tl.load(stream + at, inside, 0.0).to(tl.float32)
+    change = tl.load(update + at, inside, 0.0).to(tl.float32)
+    if update_weight is not None:
+        change = _normed(change, update_weight, epsilon, WIDTH, TILE)
+    x += scale * change
+    tl.store(total + at, x, inside)
+    if sum_weight is not None:
+        tl.store(update + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
+
+
+@triton.jit
+def _rotate(
+    projected, cos, sin,
+    HEADS: tl.constexpr, TURNED: tl.constexpr, TILE: tl.constexpr, SIZE: tl.constexpr,
+):  # fmt: skip
+    """One half of each head turns against the other."""
+    token, head = tl.program_id(0).to(tl.int64), tl.arange(0, TILE)[:, None]
+    half = tl.arange(0, SIZE // 2)[None, :]
+    c, s = tl.load(cos + token * SIZE + half), tl.load(sin + token * SIZE + half)
+    at, turned = projected + (token * HEADS + head) * SIZE + half, head < TURNED
+    x, y = tl.load(at, turned).to(tl.float32), tl.load(at + SIZE // 2, turned).to(tl.float32)
+    tl.store(at, x * c - y * s, turned)
+    tl.store(at + SIZE // 2, y * c + x * s, turned)
+
+
+@triton.jit
+def _gate(projected, gated, WIDTH: tl.constexpr, TILE: tl.constexpr, GELU: tl.constexpr):
+    token, column = tl.program_id(0).to(tl.int64), TILE * tl.program_id(1) + tl.arange(0, TILE)
+    at, inside = projected + token * 2 * WIDTH + column, column < WIDTH
+    x, up = tl.load(at, inside).to(tl.float32), tl.load(at + WIDTH, inside)
+    argument = x  # SiLU is x σ(x)
+    if GELU:  # in its tanh form, and (1 + tanh z) / 2 is σ(2z)
+        argument = 1.5957691216057308 * (x + 0.044715 * x * x * x)
+    tl.store(gated + token * WIDTH + column, x * tl.sigmoid(argument) * up, inside)
