@@ -1,7 +1,7 @@
 """Evaluating a batch's first prompts on the GPU while the host still tokenizes the later ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dyadlab.engines.backend import RunsAhead
 from dyadlab.engines.base import Request
@@ -27,7 +27,8 @@ def prefill_early(
         return list(prompts)
     unshared = {slot for slot, agents in Counter(slots.slot_of.values()).items() if agents == 1}
     collected, waiting = [], {}
-    room = pass_tokens = min(_FIRST_PASS_TOKENS, backend.pass_tokens)
+    sizes = _pass_sizes(backend.pass_tokens)
+    room = next(sizes)
     for request, prompt in zip(requests, prompts, strict=True):
         collected.append(prompt)
         slot = slots.slot_of.get(request.place.agent)
@@ -42,6 +43,14 @@ def prefill_early(
         room -= len(waiting[slot])
         if not room:
             slots.prefill(waiting)
-            waiting = {}
-            room = pass_tokens = min(2 * pass_tokens, backend.pass_tokens)
+            waiting, room = {}, next(sizes)
     return collected
+
+
+def _pass_sizes(largest: int) -> Iterator[int]:
+    """Yield sizes that grow slowly enough for each pass to be ready before the last has ended."""
+    queued = 0
+    while True:
+        size = min(max(queued, _FIRST_PASS_TOKENS), largest)
+        yield size
+        queued += size

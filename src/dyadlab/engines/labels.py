@@ -31,21 +31,24 @@ def read_single_tokens(
     keys = {i: (n, pairs[i]) for n, i in zip(row, indices) if are_single_tokens(pairs[i])}
     if not (asked := list(dict.fromkeys(keys.values()))):
         return
+    # First what needs no logits, which a GPU may still be computing.
+    prompts = [batch.prompts[rows[number][0]] for number, _ in asked]
+    hashes = list(map(_hash, prompts))
+    seen = [_in_window(prompt, pair, sampler) for prompt, (_, pair) in zip(prompts, asked)]
     tokens = np.array([a + b for _, (a, b) in asked])
     raw, mass, censored = logits.labels(np.array([number for number, _ in asked]), tokens)
-    lowered = penalized(raw, sampler.repeat_penalty)
-    scores = {}
-    for at, (number, pair) in enumerate(asked):
-        prompt = batch.prompts[rows[number][0]]
-        seen = _in_window(prompt, pair, sampler)
-        scores[number, pair] = Score(
+    lowered = np.where(seen, penalized(raw, sampler.repeat_penalty), raw)
+    scores = {
+        key: Score(
             logits=tuple(raw[at].tolist()),
-            label_mass=float(np.minimum(mass[at], 1)),
+            label_mass=min(float(mass[at]), 1.0),
             censored=bool(censored[at]),
-            prompt_hash=_hash(prompt),
-            penalized=tuple(np.where(seen, lowered[at], raw[at]).tolist()),
-            in_window=seen,
+            prompt_hash=hashes[at],
+            penalized=tuple(lowered[at].tolist()),
+            in_window=seen[at],
         )
+        for at, key in enumerate(asked)
+    }
     yield from ((index, scores[key]) for index, key in keys.items())
 
 

@@ -1,7 +1,9 @@
 """The PyTorch backend: Transformers' network over a paged KV cache, a pack at a time."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +29,22 @@ _PASS_FEEDS = 512  # each has a row of logits
 _LOGIT_BYTES = 12  # three copies in float32, for a soft cap or a softmax
 
 
+@cache
+def _hide_imports_from_collector() -> None:
+    """Keep the garbage collector off the libraries' objects, a search of which stalls the GPU.
+
+    This is done once and before any weights are loaded, so that they can still be collected.
+    """
+    gc.freeze()
+
+
 class TorchBackend:
     out_of_memory: type[Exception] = torch.OutOfMemoryError
 
     @as_memory_error(torch.OutOfMemoryError)
     def __init__(self, gguf: Path, machine: Machine, safetensors: Path | None = None) -> None:
         torch.set_num_threads(machine.threads)
+        _hide_imports_from_collector()
         model, self._bytes = load_network(gguf, safetensors, machine, ATTENTION)
         self.machine, self.network = machine, Network(model)
         self.gpu, self.depth = model.device.type == "cuda", len(self.network.blocks)
