@@ -3,7 +3,6 @@
 import argparse
 import json
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from benchmarks import contenders
 from benchmarks.random_model import SHAPES, random_model
 from benchmarks.server import build_server
 from benchmarks.trials import query_gpu
+from dyadlab.engines.cgroup import usable_cores
 from dyadlab.engines.llama_library import build_info, choose_gpu
 from dyadlab.engines.memory import Machine
 from dyadlab.files import write
@@ -53,15 +53,15 @@ def summarize(runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 def show(summary: dict[str, Any]) -> None:
     print("\nwork            engine               dyads    s/dyad  × ours  host GB  GPU GB")
-    for work, found in summary.items():
-        for name, run in found["runs"].items():
-            ratio = found["times_ours"].get(name, float("nan"))
+    for work, figures in summary.items():
+        for name, run in figures["runs"].items():
+            ratio = figures["times_ours"].get(name, float("nan"))
             memory = f"{run['peak_host_gb']:9.2f}{run.get('peak_gpu_gb', 0):8.1f}"
             print(
                 f"{work:16}{name:20}{run['dyads']:6}{run['seconds_per_dyad']:10.4f}{ratio:8.2f}{memory}"
             )
-        if "share_of_limit" in found:
-            print(f"{work:16}our share of the limit: {found['share_of_limit']:.0%}")
+        if "share_of_limit" in figures:
+            print(f"{work:16}our share of the limit: {figures['share_of_limit']:.0%}")
 
 
 def main() -> None:
@@ -73,8 +73,8 @@ def main() -> None:
     parser.add_argument("--vocabulary", type=Path, help="ggml-vocab-qwen2.gguf, for use offline")
     parser.add_argument("--out", type=Path, default=Path("results/benchmark.json"))
     options = parser.parse_args()
-    names = options.only or EVERYWHERE + GPU_ONLY * options.gpu
-    machine = Machine("gpu" if options.gpu else "cpu", min(8, os.cpu_count() or 1))
+    names = options.only or (EVERYWHERE + GPU_ONLY if options.gpu else EVERYWHERE)
+    machine = Machine("gpu" if options.gpu else "cpu", min(8, usable_cores()))
     if set(names) - ON_TORCH:
         choose_gpu(machine.device)  # or the peers would run on the CPU unnoticed
     gpu = query_gpu("name") if options.gpu else None
@@ -91,8 +91,8 @@ def main() -> None:
     runs: dict[str, dict[str, Any]] = {}
     for name in names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found = process.submit(getattr(contenders, name), setup).result()
-        for key, run in found.items():
+            figures = process.submit(getattr(contenders, name), setup).result()
+        for key, run in figures.items():
             work, _, engine = key.partition("/")
             engine = engine or ("dyadlab" if name == "scaling" else name)
             runs.setdefault(work, {})[engine] = run

@@ -96,7 +96,8 @@ def _write(path: Path, vocabulary: Path, shape: Shape) -> None:
             add("output", output)
         writer.add_tensor("output_norm.weight", ones / 1000 if is_tied else ones)
         norms = ["attn_norm", "ffn_norm"]
-        norms += ["post_attention_norm", "post_ffw_norm"] * (shape.architecture == "gemma2")
+        if shape.architecture == "gemma2":
+            norms += ["post_attention_norm", "post_ffw_norm"]
         for block in (f"blk.{layer}" for layer in range(shape.layers)):
             for name, heads in {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}.items():
                 rows = heads * shape.head_size

@@ -1,6 +1,5 @@
 """llama-server on loopback, running on the same build of llama.cpp as our engine."""
 
-import os
 import shlex
 import socket
 import subprocess
@@ -14,6 +13,7 @@ from typing import Any
 import httpx
 
 from dyadlab.engines.base import Request
+from dyadlab.engines.cgroup import usable_cores
 from dyadlab.engines.http import HttpEngine
 from dyadlab.engines.llama_library import may_repack
 from dyadlab.models.llama_source import cache_folder, llama_source
@@ -41,7 +41,7 @@ def build_server() -> Path:
         flags += ["-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags"]  # so they find each other
         subprocess.run(["cmake", "-S", llama_source(), "-B", build, *flags], check=True)
         for target in _TARGETS:
-            subprocess.run(["make", "-C", build, f"-j{os.cpu_count()}", target], check=True)
+            subprocess.run(["make", "-C", build, f"-j{usable_cores()}", target], check=True)
     return program
 
 

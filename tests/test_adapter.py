@@ -4,7 +4,8 @@ import json
 import re
 
 from running import ROOT, call
-from snakemake.utils import available_cpu_count
+
+from dyadlab.engines.cgroup import usable_cores
 
 SNAKEFILE = """
 import json
@@ -48,7 +49,7 @@ def test_the_adapter_reads_and_sets_what_it_says(folder):
         "overrides": {"size": 1},
         "is_main": True,
         "is_local": True,
-        "cores": available_cpu_count(),
+        "cores": usable_cores(),
         "deploys_conda": False,
         "scheduled_outputs": ["out"],
         "targets": ["work"],

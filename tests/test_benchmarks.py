@@ -15,7 +15,7 @@ def measure(folder, monkeypatch):
     # Leaning toward letters: for a stray byte, llama-server reports no log-probabilities.
     path = write_leaning_model(folder / "tiny.gguf", "ABxyz", lead=4, lean=100)
     monkeypatch.setattr(benchmark, "weights_for", lambda *_: path)
-    monkeypatch.setattr("os.cpu_count", lambda: 1)  # other tests may need the other cores
+    monkeypatch.setattr(benchmark, "usable_cores", lambda: 1)  # other tests need the others
     monkeypatch.setattr(contenders, "CPU", contenders.Sizes(2, 2, 1, 1, 2, 2, 1, 1, 2, 1, 12, 6))
 
     def run(*arguments):

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.settings.types import RerunTrigger
-from snakemake.utils import available_cpu_count
+
+from dyadlab.engines.cgroup import usable_cores
 
 
 class SnakemakeRun:
@@ -33,7 +34,7 @@ class SnakemakeRun:
         """A default profile could say this too, but would override a cluster's own."""
         settings = self._workflow.resource_settings
         if settings.cores is None and settings.nodes is None:
-            settings.cores = self._workflow.global_resources["_cores"] = available_cpu_count()
+            settings.cores = self._workflow.global_resources["_cores"] = usable_cores()
 
     def limit_by_default(self, resource: str, amount: int) -> None:
         if resource not in self._workflow.global_resources:

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 
+from dyadlab.engines.cgroup import usable_cores
 from dyadlab.engines.memory import Machine
 from dyadlab.stages.stage import Job
 from dyadlab.study.config import Runtime
@@ -19,6 +20,7 @@ def run_job(
     # on a core that a competing job needs.
     os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS))
     device = "gpu" if gpus and runtime.device == "auto" else runtime.device
+    threads = min(threads, usable_cores())  # `--cores all` counts past a container's quota
     # Outside a scheduler the job's memory is only an estimate, not a limit.
     machine = Machine(device, threads, memory_mb if "SLURM_JOB_ID" in os.environ else None)
     if local and shares_gpus(job, runtime):
