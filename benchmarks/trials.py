@@ -138,11 +138,11 @@ def play_cells(engine: Engine, cells: Sequence[Cell], gpu: bool) -> Figures:
             ResultFile(Path(f"{number}.parquet"), f"benchmark-{number}", cell.settings.dyads)
             for number, cell in enumerate(cells)
         ]
-        runner = _RunnerWithEngine(engine, None)
+        runner, config = _RunnerWithEngine(engine, None), Config(synthetic=True)
 
         def play() -> None:
             for result, cell in zip(results, cells):
-                simulate(result, cell, runner)
+                simulate(result, cell, config, runner)
 
         figures = timed(play, sum(result.dyads for result in results), gpu)
     return figures | {"cells": len(cells)}

@@ -18,7 +18,7 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.simulate import simulate, turns_frame
 from dyadlab.game.probe import longest_chat
 from dyadlab.models.opening import llama_engine, transformers_engine
-from dyadlab.study.config import Settings
+from dyadlab.study.config import Config, Settings
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_pool_that_fills_up_halves_the_batch_and_loses_nothing(
 ):
     def run(digest, batch_size):
         result = ResultFile(Path(f"{digest}.parquet"), digest, 4)
-        simulate(result, cell, StandInRunner(engine, batch_size))
+        simulate(result, cell, Config(synthetic=True), StandInRunner(engine, batch_size))
         return result.read()
 
     cell = make_cell(dyads=4, rounds=3, message_tokens=8)
