@@ -38,7 +38,6 @@ def slice_of(paper: Study, weights: dict[str, Path], contexts: int) -> dict[str,
         "games": ["prisoners_dilemma"],
         "contexts": paper.config.contexts[:contexts],
         "decoding": "forced",
-        "engine": {"backend": "torch"},
         "activations": {"models": [f"random-{name}" for name in paper.config.activations.models]},
         "define": {"models": models},
     }

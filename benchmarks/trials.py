@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from dyadlab.engines.memory import Machine
 from dyadlab.experiments.ablation import Arm, play_arms
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.runner import Runner
-from dyadlab.experiments.simulate import simulate
+from dyadlab.experiments.simulate import simulate, simulate_together
 from dyadlab.results import read_result
 from dyadlab.study.cell import Cell
 from dyadlab.study.config import Config, Runtime
@@ -132,18 +133,14 @@ def play_cell(
 
 
 def play_cells(engine: Engine, cells: Sequence[Cell], gpu: bool) -> Figures:
-    """Time cells that one loaded model plays, each into a file of its own."""
+    """Time cells that share their batches, and are written each into a file of its own."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         results = [
             ResultFile(Path(f"{number}.parquet"), f"benchmark-{number}", cell.settings.dyads)
             for number, cell in enumerate(cells)
         ]
         runner, config = _RunnerWithEngine(engine, None), Config(synthetic=True)
-
-        def play() -> None:
-            for result, cell in zip(results, cells):
-                simulate(result, cell, config, runner)
-
+        play = partial(simulate_together, config, list(zip(results, cells)), runner)
         figures = timed(play, sum(result.dyads for result in results), gpu)
     return figures | {"cells": len(cells)}
 

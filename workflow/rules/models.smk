@@ -59,3 +59,23 @@ rule prepare_model:
     shell:
         "{params.dyadlab} job model {params.study} {output:q} --threads {threads}"
         " 2>&1 | tee {log:q}"
+
+
+rule check_model:
+    """See that PyTorch can load a model that Experiment 3 will need."""
+    input:
+        study.checks.inputs,
+    output:
+        touch(study.checks.output),
+    log:
+        f"{RESULTS}/logs/models/{{model}}/check-{{source}}.log",
+    priority: 1
+    localrule: True
+    conda:
+        study.environment
+    params:
+        dyadlab=DYADLAB,
+        study=SNAPSHOT,
+    shell:
+        "{params.dyadlab} job loadable {params.study} {wildcards.model}"
+        " 2>&1 | tee {log:q}"

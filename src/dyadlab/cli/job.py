@@ -31,20 +31,46 @@ def run(
     memory_mb: int = 0,
     gpus: int = 0,
     local: bool = False,
-    joint: bool = False,
 ) -> None:
     """Do a rule's job for the wildcards NAMES.
 
-    GPUS is how many a scheduler was asked for. LOCAL says that all jobs run on this machine,
-    and JOINT that this one does its siblings' work too.
+    GPUS is how many a scheduler was asked for. LOCAL says that it shares this machine's GPUs.
     """
     from dyadlab.stages import JOBS
     from dyadlab.workflow.running import run_job
 
     study = _load(snapshot)
-    job = JOBS[rule](study, *names)
-    job = (joint and job.across_contexts().joint) or job
-    run_job(job, study.config.engine, threads, memory_mb, gpus, local)
+    run_job(JOBS[rule](study, *names), study.config.engine, threads, memory_mb, gpus, local)
+
+
+@app.command()
+def group(
+    snapshot: Path, plan: Path, threads: int = 1, memory_mb: int = 0, keep_going: bool = False
+) -> None:
+    """Do in one process the jobs that the file PLAN lists, each as a rule and its wildcards."""
+    from dyadlab.stages import JOBS
+    from dyadlab.workflow.running import run_jobs
+
+    study = _load(snapshot)
+    jobs = [JOBS[rule](study, *names) for rule, *names in json.loads(read(plan))]
+    run_jobs(jobs, study.config.engine, threads, memory_mb, keep_going)
+
+
+@app.command()
+def devices(snapshot: Path) -> None:
+    """Say what the models will run on."""
+    from dyadlab.workflow.devices import devices
+
+    print(*devices(_load(snapshot)), sep="\n")
+
+
+@app.command()
+def loadable(snapshot: Path, name: str) -> None:
+    """Fail if Experiment 3 won't be able to load a model."""
+    from dyadlab.models.locations import ModelFiles
+    from dyadlab.models.opening import check_torch_can_load
+
+    check_torch_can_load(ModelFiles(name, _load(snapshot).catalogue.models[name]))
 
 
 @app.command()

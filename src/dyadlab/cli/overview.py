@@ -13,6 +13,7 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Validate a study, say whether the GPU will be used, and estimate hours, memory and disk."""
     from dyadlab.stages import STAGES, stages_of
     from dyadlab.workflow import preflight
+    from dyadlab.workflow.devices import devices
 
     study = load_study(configfile, config)
     for path in configfile or []:
@@ -41,7 +42,7 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     print("Estimates for local models, without the dyads that are in results/store.")
     print("With a GPU: H100 hours, and the memory for one dyad at a time. More is faster.")
     print("Without one: core hours, and the memory of the largest job.")
-    print("", *preflight.disk(study), *preflight.devices(study), sep="\n")
+    print("", *preflight.disk(study), *devices(study), sep="\n")
 
 
 def status(configfile: ConfigFiles = None, config: Overrides = None) -> None:

@@ -46,7 +46,10 @@ _GEMMA_MODULES = _MODULES | {
 def read_network(
     path: Path, header: Header, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, list[str]]:
-    """The network, and the parameters that the file lacks. Raises ValueError if it can't be run."""
+    """The network, and the parameters that the file lacks. Raises ValueError if it can't be run.
+
+    On the device "meta" no weights are read.
+    """
     config = _config(header)
     with init_empty_weights(include_buffers=False):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
@@ -56,6 +59,24 @@ def read_network(
         for name, stored in header.tensors.items()
         if name != _ROPE_DIVISORS
     }
+    if device.type != "meta":
+        _read_weights(path, header, network, tensors, device)
+    modules = _GEMMA_MODULES if header.architecture == "gemma2" else _MODULES
+    state = {
+        ".".join(modules.get(part, part) for part in name.split(".")): values.squeeze(0)
+        for name, values in tensors.items()
+    }
+    if unused := network.load_state_dict(state, strict=False, assign=True).unexpected_keys:
+        raise ValueError(f"It has no use for the tensor {unused[0]}.")
+    network.tie_weights()
+    # A tied parameter is listed once, under the embedding's name.
+    return network, [name for name, _ in network.named_parameters() if name not in state]
+
+
+def _read_weights(
+    path: Path, header: Header, network: Any, tensors: dict[str, Tensor], device: torch.device
+) -> None:
+    config = network.config
     file = np.memmap(path, np.uint8, mode="r")
     for name, stored in header.tensors.items():
         data = file[stored.start : stored.end].reshape(stored.rows, -1)
@@ -65,15 +86,6 @@ def read_network(
         for first in range(0, stored.rows, _ROWS_AT_ONCE):
             values = _dequantize(data[first : first + _ROWS_AT_ONCE], stored.kind, device)
             tensors[name][first : first + len(values)] = _as_in_transformers(name, values, config)
-    modules = _GEMMA_MODULES if header.architecture == "gemma2" else _MODULES
-    state = {
-        ".".join(modules.get(part, part) for part in name.split(".")): values.squeeze(0)
-        for name, values in tensors.items()
-    }
-    if unused := network.load_state_dict(state, strict=False, assign=True).unexpected_keys:
-        raise ValueError(f"It has no use for the tensor {unused[0]}.")
-    network.tie_weights()
-    return network, [name for name, values in network.named_parameters() if values.is_meta]
 
 
 def _dequantize(data: np.ndarray, kind: int, device: torch.device) -> Tensor:

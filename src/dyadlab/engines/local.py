@@ -40,6 +40,10 @@ class LocalEngine:
         self._allocate(agents, known + spare, expected=known + round(_BUDGET_USED * spare))
         return len(self.slots.held)
 
+    def release(self) -> None:
+        """Shrink the cache to next to nothing, so that another model can have its memory."""
+        self._allocate(1, 1, expected=1)
+
     def reset(self) -> None:
         self.slots.clear()
         self.format.forget()

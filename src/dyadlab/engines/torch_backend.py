@@ -56,22 +56,25 @@ class TorchBackend:
     def _drop_cache(self) -> None:
         self.cache = PagedCache(self.network.empty_pool(0), slots=0, capacity=0)
         self._graphs: StepGraphs | None = None
-        self._made_for: tuple[int, int, int] | None = None
+        self._made_for: tuple[int, int] | None = None  # the slots and capacity asked for
+        self._had_free = 0.0
 
     @torch.inference_mode()
     def allocate(self, slots: int, capacity: int, expected: int) -> int:
         """Admit slots by what they should hold, and make a pool for as much more as fits."""
-        request = slots, capacity, pages_for(expected)
-        if request == self._made_for:  # then its graphs are kept too
-            self.cache.clear()
+        page_bytes = self.network.empty_pool(1, "meta").nbytes
+        slot_bytes = pages_for(expected) * page_bytes
+        is_alike = self._made_for == (slots, capacity)
+        if is_alike and fit_slots(slots, slot_bytes, self._had_free) == self.cache.slots:
+            self.cache.clear()  # and its graphs are kept too
             return self.cache.slots
         self._drop_cache()
-        free, page_bytes = self._free_for_cache(), self.network.empty_pool(1, "meta").nbytes
-        slots = fit_slots(slots, pages_for(expected) * page_bytes, free)
+        request, free = (slots, capacity), self._free_for_cache()
+        slots = fit_slots(slots, slot_bytes, free)
         pages = min(slots * pages_for(capacity), int(free * HEADROOM / page_bytes))
         self.cache = PagedCache(self.network.empty_pool(pages), slots, capacity)
         self._graphs = None if self.network.why_plain else StepGraphs(self.cache)
-        self._made_for = request
+        self._made_for, self._had_free = request, free
         return slots
 
     def _free_for_cache(self) -> float:

@@ -20,6 +20,7 @@ from dyadlab.experiments.store import Store, Weights
 from dyadlab.files import digest
 from dyadlab.game.loop import play
 from dyadlab.models.locations import ModelFiles
+from dyadlab.results import Metadata
 from dyadlab.study.cell import Cell
 
 
@@ -53,19 +54,21 @@ class Ablation(NamedTuple):
     def stores(self, layer: int) -> list[str]:
         return [arm.digest for arm in self.arms(layer)]
 
-    def play(self, layer: int, others: Sequence[int], runner: Runner) -> None:
-        """Write one layer's arms. If they need playing, those that `others` lack play along."""
-        result, own, more = self.results[layer], self.arms(layer), list[Arm]()
-        units = list(_units(self.cells, result.dyads))
+    def play(self, layer: int, runner: Runner) -> None:
+        """Play what one layer's arms lack, and write them."""
+        play_arms(self.results[layer], self.arms(layer), self.cells, runner, self._weights([layer]))
 
-        def unfinished(arms: list[Arm]) -> list[Arm]:
-            return [arm for arm in arms if Store(arm.digest).missing(units)]
+    def play_together(self, layers: Sequence[int], runner: Runner) -> None:
+        """Fill the stores of these layers' arms in shared batches."""
+        dyads = self.results[0].dyads
+        units = list(_units(self.cells, dyads))
+        arms = (arm for layer in layers for arm in self.arms(layer))
+        if due := [arm for arm in arms if Store(arm.digest).missing(units)]:
+            _complete(due, self.cells, dyads, runner, self._weights(layers))
 
-        if unfinished(own):
-            due = (other for other in others if not self.results[other].is_current())
-            more = [arm for other in due for arm in unfinished(self.arms(other))]
-        weights = self.directions.current_metadata()["weights"] if layer or more else {}
-        play_arms(result, own, self.cells, runner, more, weights)
+    def _weights(self, layers: Sequence[int]) -> Weights:
+        """Return those that the directions were found on, where any arm uses one."""
+        return self.directions.current_metadata()["weights"] if any(layers) else {}
 
 
 def play_arms(
@@ -73,22 +76,27 @@ def play_arms(
     arms: list[Arm],
     cells: Sequence[Cell],
     runner: Runner,
-    more: Sequence[Arm] = (),
     weights: Weights | None = None,
 ) -> None:
-    """Play the arms together, and write them. `more` arms play along, and are only stored."""
-    name, together = cells[0].name.model, sorted([*arms, *more], key=lambda arm: arm.layer)
-    played = runner.complete_arms(
-        f"{name} {result.path.stem}" + (f" and {len(more)} more arms" if more else ""),
-        {arm: Store(arm.digest) for arm in together},
-        _units(cells, result.dyads),
+    """Play the arms together, and write them."""
+    played = _complete(arms, cells, result.dyads, runner, weights or {})
+    rows = pl.concat(played[arm][0] for arm in arms) if arms else NO_ROWS
+    result.write(rows, [block for arm in arms for block in played[arm][1]])
+
+
+def _complete(
+    arms: list[Arm], cells: Sequence[Cell], dyads: int, runner: Runner, weights: Weights
+) -> dict[Arm, tuple[pl.DataFrame, list[Metadata]]]:
+    name = cells[0].name.model
+    return runner.complete_arms(
+        f"{name}, {len(arms)} arm(s) of the ablation",
+        {arm: Store(arm.digest) for arm in sorted(arms, key=lambda arm: arm.layer)},
+        _units(cells, dyads),
         cells,
         [ModelFiles(name, cells[0].models[name])],
         partial(_play_block, runner),
-        partial(check_weights, weights or {}),
+        partial(check_weights, weights),
     )
-    rows = pl.concat(played[arm][0] for arm in arms) if arms else NO_ROWS
-    result.write(rows, [block for arm in arms for block in played[arm][1]])
 
 
 def arms_of(direction: Direction, clean_digest: str, random_controls: int) -> list[Arm]:

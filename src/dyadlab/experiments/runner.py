@@ -1,22 +1,28 @@
 """Working through a job's dyads a block at a time, with engines that load only if needed."""
 
+import gc
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import Literal, TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 from dyadlab.engines.base import Engine
+from dyadlab.engines.libraries import Choice, Library
+from dyadlab.engines.local import LocalEngine
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
+from dyadlab.experiments.auto_backend import choose_library
+from dyadlab.experiments.blocks import Units, blocks_of_arms, blocks_of_cells, count_units
 from dyadlab.experiments.store import Store, Weights
 from dyadlab.game.parsing import RULE_VERSIONS
 from dyadlab.game.probe import longest_chat
 from dyadlab.models.locations import ModelFiles
-from dyadlab.models.opening import open_engine
+from dyadlab.models.opening import open_engine, reopen_engine
 from dyadlab.progress import Progress
 from dyadlab.results import Metadata
 from dyadlab.study.cell import Cell
@@ -24,8 +30,8 @@ from dyadlab.study.config import Runtime
 
 T = TypeVar("T")
 A = TypeVar("A")
-Library = Literal["llama.cpp", "transformers"]
 Tick = Callable[[], None]
+BlockWork = Callable[[Units, Tick], list[pl.DataFrame]]  # gives the rows of each store
 log = logging.getLogger("dyadlab")
 
 
@@ -36,26 +42,48 @@ def largest_batch(gpu: bool, arms: int) -> int:
     return 128 if arms == 1 else 256
 
 
+class _Task(NamedTuple):
+    """The units that some stores are to hold, and how to do them."""
+
+    title: str
+    wanted: Units
+    cells: Sequence[Cell]
+    models: Sequence[ModelFiles]
+    blocks: Callable[[Units, int], list[Units]]  # from what is lacking, and the batch size
+    work: BlockWork
+    before_work: Callable[[], None]
+    arms: int = 1
+    spare: int = 0
+
+
 class Runner:
-    """The engines of one job."""
+    """The engines of one job, or of several in turn. A model stays loaded from one to the next."""
 
     def __init__(
         self,
         runtime: Runtime,
         machine: Machine,
-        library: Library = "llama.cpp",
+        choice: Choice = "llama.cpp",
         may_read_safetensors: bool = False,
     ) -> None:
-        self._may_read_safetensors = may_read_safetensors
-        self.runtime, self.machine, self.library = runtime, machine, library
-        self.engines: dict[str, Engine] = {}
-        self._size, self._largest = 0, runtime.batch_size  # the batch in use, and its limit
+        self._choice, self._may_read_safetensors = choice, may_read_safetensors
+        self.runtime, self.machine = runtime, machine
+        self.library: Library = "llama.cpp" if choice == "auto" else choice
+        self.engines: dict[str, Engine] = {}  # of the work in hand
+        self._loaded: dict[str, LocalEngine] = {}
+        self._size = 0  # of the batch in use
+        self._limits: dict[Hashable, int] = {}  # for each kind of work that has run out of memory
 
     def open(self, files: ModelFiles, cell: Cell, share: float) -> Engine:
+        if files.name in self._loaded:
+            return reopen_engine(self._loaded[files.name], files, cell)
         machine = self.machine._replace(share=share)
-        return open_engine(
+        engine = open_engine(
             files, cell, self.runtime, machine, self.library, self._may_read_safetensors
         )
+        if isinstance(engine, LocalEngine):
+            self._loaded[files.name] = engine
+        return engine
 
     def weights(self, models: Sequence[ModelFiles]) -> Weights:
         return {files.name: files.fingerprint() for files in models}
@@ -98,101 +126,139 @@ class Runner:
         before_work: Callable[[], None] = lambda: None,
     ) -> dict[A, tuple[pl.DataFrame, list[Metadata]]]:
         """As `complete`, for arms that have a store each and do the same units together."""
+        arm_of = {store: arm for arm, store in stores.items()}
 
-        def fill() -> None:
-            lacking = {arm: set(store.missing(list(units))) for arm, store in stores.items()}
-            missing = [unit for unit in units if any(unit in each for each in lacking.values())]
-            if not missing:
-                return
-            # Sized for all units and arms, so that a resumed job forms the same batches.
-            size = self._start(cells, models, len(units), len(stores), spare)
-            before_work()
-            log.info("%s: %d of %d dyads to do", title, len(missing), len(units))
-            blocks = [
-                (block, arms)
-                for block in _chunks(missing, max(1, size // len(stores)))
-                for arms in _chunks(list(stores), size)
-                if any(lacking[arm].intersection(block) for arm in arms)
-            ]
-            steps = sum(len(block) for block, _ in blocks) * cells[0].settings.rounds
-            progress = Progress(title, steps)
-            for block, arms in blocks:
-                frames, made = self._block([units[unit] for unit in block], arms, work, progress)
-                for arm, rows in zip(arms, frames, strict=True):
-                    if new := [unit for unit in block if unit in lacking[arm]]:
-                        rows = rows if new == block else rows.filter(pl.col("unit").is_in(new))
-                        stores[arm].check_sampler(made)
-                        stores[arm].add(new, rows, made | {"weights": weights, "batch_size": size})
+        def do(block: Units, tick: Tick) -> list[pl.DataFrame]:
+            items = [units[unit] for unit in next(iter(block.values()))]
+            return work(items, [arm_of[store] for store in block], tick)
 
-        with ExitStack() as locks:
-            for store in sorted(stores.values(), key=lambda store: store.digest):  # no deadlock
-                locks.enter_context(store.lock())
-            weights = self.weights(models)
-            check(weights)
-            for store in stores.values():
-                store.check_weights(weights)
-            self._within_memory(title, fill)
+        wanted, blocks = dict.fromkeys(arm_of, list(units)), partial(blocks_of_arms, list(units))
+        task = _Task(title, wanted, cells, models, blocks, do, before_work, len(stores), spare)
+        with self._filled(task, check):
             return {arm: store.read(list(units)) for arm, store in stores.items()}
 
-    def _within_memory(self, title: str, work: Callable[[], None]) -> None:
-        """Halve the batch whenever memory runs out. Only the block in hand is done again."""
-        while True:
-            try:
-                return work()
-            except MemoryError as error:
-                if self._size <= 1:
-                    raise DyadlabError(
-                        f"{title} ran out of memory, and a smaller batch can't help: {error} "
-                        "Ask for more memory, or use a smaller model or fewer rounds."
-                    ) from error
-                self._largest = self._size // 2
-                log.warning("%s ran out of memory. Halving the batch to %d.", title, self._largest)
+    def complete_cells(
+        self,
+        title: str,
+        wanted: Units,
+        cells: Sequence[Cell],
+        models: Sequence[ModelFiles],
+        work: BlockWork,
+        check: Callable[[Weights], None],
+        before_work: Callable[[], None],
+    ) -> list[tuple[pl.DataFrame, list[Metadata]]]:
+        """As `complete`, for cells that have a store and units each, and share their batches."""
+        task = _Task(title, wanted, cells, models, blocks_of_cells, work, before_work)
+        with self._filled(task, check):
+            return [store.read(units) for store, units in wanted.items()]
 
-    def _start(
-        self, cells: Sequence[Cell], models: Sequence[ModelFiles], dyads: int, arms: int, spare: int
-    ) -> int:
-        """Open the engines, and say how many dyads they can hold at once, counting each arm's."""
-        for index, files in enumerate(models):
-            if files.name not in self.engines:
-                self.engines[files.name] = self.open(files, cells[0], 1 / (len(models) - index))
+    @contextmanager
+    def _filled(self, task: _Task, check: Callable[[Weights], None]) -> Iterator[None]:
+        """Lock the task's stores and fill them, halving the batch whenever memory runs out."""
+        with ExitStack() as locks:
+            for store in sorted(task.wanted, key=lambda store: store.digest):  # no deadlock
+                locks.enter_context(store.lock())
+            weights = self.weights(task.models)
+            check(weights)
+            for store in task.wanted:
+                store.check_weights(weights)
+            self._size = 0
+            while True:
+                try:
+                    self._fill(task, weights)
+                    break
+                except MemoryError as error:
+                    self._halve_batch(task, error)
+            yield
+
+    def _fill(self, task: _Task, weights: Weights) -> None:
+        lacking = {store: store.missing(units) for store, units in task.wanted.items()}
+        if not (due := count_units(lacking)):
+            return
+        self._open_engines(task)
+        size = self._reserve(task)
+        task.before_work()
+        log.info("%s: %d of %d dyads to do", task.title, due, count_units(task.wanted))
+        blocks = task.blocks(lacking, size)
+        progress = Progress(task.title, sum(map(count_units, blocks)) * task.cells[0].settings.rounds)
+        for block in blocks:
+            frames, made = self._do_block(block, task.work, progress)
+            for (store, units), rows in zip(block.items(), frames, strict=True):
+                if new := store.missing(units):
+                    rows = rows if new == units else rows.filter(pl.col("unit").is_in(new))
+                    share = _share_of(made, len(units), count_units(block))
+                    store.check_sampler(share)
+                    store.add(new, rows, share | {"weights": weights, "batch_size": size})
+
+    def _halve_batch(self, task: _Task, error: MemoryError) -> None:
+        if self._size <= 1:
+            raise DyadlabError(
+                f"{task.title} ran out of memory, and a smaller batch can't help: {error} "
+                "Ask for more memory, or use a smaller model or fewer rounds."
+            ) from error
+        self._limits[_kind(task)] = halved = self._size // 2
+        log.warning("%s ran out of memory. Halving the batch to %d.", task.title, halved)
+
+    def _open_engines(self, task: _Task) -> None:
+        self.engines.clear()
+        local = [files for files in task.models if not files.model.url]
+        if local and self._choice == "auto":
+            library = choose_library(task.title, local, task.wanted, self.machine.device)
+            if library != self.library and self._loaded:
+                self._loaded.clear()
+                gc.collect()  # so that the two libraries never hold the weights at once
+            self.library = library
+        for index, files in enumerate(task.models):
+            share = 1 / (len(task.models) - index)
+            self.engines[files.name] = self.open(files, task.cells[0], share)
+
+    def _reserve(self, task: _Task) -> int:
+        """Make room in the engines, and return how many dyads fit at once, counting each arm's."""
         on_cpu = any(engine.provenance().get("gpu") is False for engine in self.engines.values())
-        size = min(dyads * arms, self._largest or largest_batch(not on_cpu, arms))
-        self._size = size = size - size % arms or size  # whole dyads, if one fits with all its arms
+        largest = self.runtime.batch_size or largest_batch(not on_cpu, task.arms)
+        # Sized for all units and arms, so that a resumed job forms the same batches.
+        size = min(count_units(task.wanted), self._limits.get(_kind(task), largest))
+        self._size = size = size - size % task.arms or size  # whole dyads, if one fits
+        if len(self._loaded) > 1:  # each takes its share of what is free, so all let go first
+            for loaded in self._loaded.values():
+                loaded.release()
         for name, engine in self.engines.items():
-            seats = cells[0].seats_of(name)
-            chats = [longest_chat(cell, seat) for cell in cells for seat in seats]
+            seats = task.cells[0].seats_of(name)
+            chats = [longest_chat(cell, seat) for cell in task.cells for seat in seats]
             chat, room = max(chats, key=lambda pair: sum(len(m.content) for m in pair[0]))
-            held = engine.reserve(size * len(seats), chat, room + spare)
+            held = engine.reserve(size * len(seats), chat, room + task.spare)
             self._size = size = max(1, held // len(seats))
         return size
 
-    def _block(
-        self,
-        items: list[T],
-        arms: list[A],
-        work: Callable[[list[T], list[A], Tick], list[pl.DataFrame]],
-        progress: Progress,
+    def _do_block(
+        self, block: Units, work: BlockWork, progress: Progress
     ) -> tuple[list[pl.DataFrame], Metadata]:
         for engine in self.engines.values():
             engine.reset()
         started = time.monotonic()
-        frames = work(items, arms, lambda: progress.advance(len(items)))
-        # Each arm records its share of the time and the tokens, so that they add up.
-        engines = {name: engine.provenance() for name, engine in self.engines.items()}
-        for about in engines.values():
-            if "tokens" in about:
-                about["tokens"] = {kind: n // len(arms) for kind, n in about["tokens"].items()}
+        frames = work(block, lambda: progress.advance(count_units(block)))
         return frames, {
-            "seconds": round((time.monotonic() - started) / len(arms), 3),
-            "engines": engines,
+            "seconds": time.monotonic() - started,
+            "engines": {name: engine.provenance() for name, engine in self.engines.items()},
             "dequantized": self.runtime.dequantize and self.library == "llama.cpp",
             "versions": _versions(),
             "parsing_versions": RULE_VERSIONS,
         }
 
 
-def _chunks(items: list[T], size: int) -> list[list[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+def _kind(task: _Task) -> Hashable:
+    """Return what tasks have in common whose dyads need about as much memory."""
+    name = task.cells[0].name
+    return name.variant, name.treatment, task.arms, task.spare
+
+
+def _share_of(made: Metadata, units: int, total: int) -> Metadata:
+    """Give a store its share of a block's time and tokens, so that those of all stores add up."""
+    engines = {name: dict(about) for name, about in made["engines"].items()}
+    for about in engines.values():
+        if "tokens" in about:
+            about["tokens"] = {kind: n * units // total for kind, n in about["tokens"].items()}
+    return made | {"seconds": round(made["seconds"] * units / total, 3), "engines": engines}
 
 
 def _versions() -> dict[str, str]:

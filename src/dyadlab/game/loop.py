@@ -159,7 +159,7 @@ def play(
     on_round: Callable[[], None] = lambda: None,
     edits: Sequence[Edit | None] = (None,),
 ) -> list[Turn]:
-    """Play the numbered dyads of cells that differ in their wording at most.
+    """Play the numbered dyads of cells that differ in their wording and payoffs at most.
 
     They are played once under each of `edits`, with the same draws. Turns come in that order.
     """

@@ -46,6 +46,12 @@ def open_engine(
     return transformers_engine(files.name, files.weights, settings, machine, folder, options)
 
 
+def reopen_engine(engine: LocalEngine, files: ModelFiles, cell: Cell) -> LocalEngine:
+    """Return an engine with this cell's settings, over the weights that `engine` has loaded."""
+    vocabulary, options = engine.format.vocabulary, files.model.chat_options
+    return _local(engine.backend, files.name, vocabulary, options, cell.settings)
+
+
 def llama_engine(
     name: str, gguf: Path, settings: Settings, machine: Machine, options: Options = None
 ) -> LocalEngine:
@@ -69,6 +75,14 @@ def transformers_engine(
     # llama.cpp's tokenizer, so that both engines read the very same tokens.
     vocabulary = LlamaModel(gguf, vocab_only=True)
     return _local(TorchBackend(gguf, machine, safetensors), name, vocabulary, options, settings)
+
+
+def check_torch_can_load(files: ModelFiles) -> None:
+    """Raise if Experiment 3 won't be able to load the model. This reads none of its weights."""
+    from dyadlab.engines.torch_loading import check_loadable
+
+    folder = files.safetensors_folder().absolute() if files.model.safetensors else None
+    check_loadable(files.weights.absolute(), folder)
 
 
 def _local(

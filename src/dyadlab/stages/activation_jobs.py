@@ -15,7 +15,7 @@ from dyadlab.models.depth import declared_depth
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import Cost, play_cost
 from dyadlab.stages.replay import is_replayable, wordings
-from dyadlab.stages.stage import Job, not_in_study
+from dyadlab.stages.stage import Group, Job, Sharing, not_in_study
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.study import Study
 
@@ -29,16 +29,6 @@ def _is_chosen(study: Study, variant: str, model: str, game: str) -> bool:
         and (model in chosen.models if chosen.models else is_local)
         and game in (chosen.games or [default_game])
     )
-
-
-def _torch_job(
-    rule: str,
-    result: ResultFile,
-    work: Callable[[Runner], None],
-    cost: Cost,
-    stores: Callable[[], list[str]] | None = None,
-) -> Job:
-    return Job(rule, result, work, "transformers", cost, stores, may_read_safetensors=True)
 
 
 class ActivationJobs:
@@ -83,13 +73,13 @@ class ActivationJobs:
             "capture.parquet", [s.digest for s in sources], texts, sources=sources
         )
         work = partial(capture, result, self.recorded, self.pairs)
-        return _torch_job("capture", result, work, self._cost(2))
+        return self._torch_job("capture", result, work, self._cost(2))
 
     @cached_property
     def directions(self) -> Job:
         captured, seed = self.capture.result, self.study.config.seed
         result = self._result("directions.safetensors", captured.digest, sources=(captured,))
-        return Job("directions", result, lambda _: find_directions(result, seed))
+        return Job("directions", result, lambda _: find_directions(result, seed), group=self.capture.group)
 
     @cached_property
     def steer(self) -> Job:
@@ -99,7 +89,7 @@ class ActivationJobs:
         work = partial(steer, result, self.recorded, self.pairs, *grid)
         passes = 2 + len(self.layers) * len(self.chosen.strengths) * (1 + RANDOM_DIRECTIONS) / 40
         stores = partial(steering_stores, result, self.layers)
-        return _torch_job("steer", result, work, self._cost(passes), stores)
+        return self._torch_job("steer", result, work, self._cost(passes), stores)
 
     @cached_property
     def _closed_loop(self) -> dict[int, ResultFile]:
@@ -124,15 +114,25 @@ class ActivationJobs:
     def _closed_loop_job(self, rule: str, layer: int) -> Job:
         results, controls = self._closed_loop, self.chosen.random_controls
         ablation = Ablation(self.closed_loop_cells, results, self.directions.result, controls)
+        arms = 2 + controls if layer else 1
+        work, cost = partial(ablation.play, layer), self._cost(arms)._replace(arms=arms)
+        job = self._torch_job(rule, results[layer], work, cost, partial(ablation.stores, layer))
+        return job._replace(sharing=Sharing(self.name, ablation.play_together, layer, dyads=0))
 
-        def job(others: list[int]) -> Job:
-            arms = sum(2 + controls if each else 1 for each in [layer, *others])
-            work = partial(ablation.play, layer, others)
-            cost = self._cost(arms)._replace(arms=arms)
-            return _torch_job(rule, results[layer], work, cost, partial(ablation.stores, layer))
-
-        joint = job([other for other in results if other != layer])
-        return job([])._replace(siblings=tuple(results.values()), joint=joint)
+    def _torch_job(
+        self,
+        rule: str,
+        result: ResultFile,
+        work: Callable[[Runner], None],
+        cost: Cost,
+        stores: Callable[[], list[str]] | None = None,
+    ) -> Job:
+        job = Job(rule, result, work, "transformers", cost, stores, may_read_safetensors=True)
+        if not job.weights:
+            return job
+        (variant, model, game), sources = self.name, [played(self.study, n) for n in self.talk]
+        group = Group(model, f"activations-{variant}-{game}", job.weights, sources)
+        return job._replace(group=group)
 
     def __iter__(self) -> Iterator[Job]:
         yield from (self.capture, self.directions, self.steer, self.play_clean)

@@ -11,14 +11,14 @@ from dyadlab.analysis.games import cell_facts
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
-from dyadlab.experiments.simulate import simulate
+from dyadlab.experiments.simulate import simulate, simulate_together
 from dyadlab.old_results import with_cut_off_answers_refused
 from dyadlab.reporting.findings.behaviour import findings
 from dyadlab.reporting.methods import methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.costs import play_cost
 from dyadlab.stages.play_checks import check_play
-from dyadlab.stages.stage import Job, Stage, not_in_study, playing_engine
+from dyadlab.stages.stage import Job, Sharing, Stage, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
 
@@ -43,7 +43,13 @@ def simulate_job(study: Study, *names: str) -> Job:
         partial(simulate, result, cell, study.config),
         playing_engine(study),
         play_cost([cell], result.dyads),
-        in_every_context=lambda: (simulate_job(study, *n) for n in study.in_every_context(name)),
+        group=playing_group(cell),
+        sharing=Sharing(
+            (name.variant, name.model, name.treatment),
+            partial(simulate_together, study.config),
+            (result, cell),
+            result.dyads,
+        ),
     )
 
 

@@ -15,7 +15,7 @@ from dyadlab.models.locations import ModelFiles
 from dyadlab.reporting.findings.comprehension import findings, methods
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import play_cost
-from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine
+from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
 
@@ -50,9 +50,8 @@ def ask_job(study: Study, *names: str) -> Job:
     )
     cost = play_cost([cell], result.dyads, passes=2)
     cost = cost._replace(models=[ModelFiles(name.model, cell.models[name.model])])
-    return Job(
-        "ask", result, partial(check_comprehension, result, cell), playing_engine(study), cost
-    )
+    work = partial(check_comprehension, result, cell)
+    return Job("ask", result, work, playing_engine(study), cost, group=playing_group(cell))
 
 
 def jobs(study: Study) -> Iterator[Job]:

@@ -5,8 +5,9 @@ from math import ceil
 from os.path import getsize
 from typing import NamedTuple
 
+from dyadlab.engines.libraries import Library
 from dyadlab.engines.memory import HEADROOM
-from dyadlab.experiments.runner import Library, largest_batch
+from dyadlab.experiments.runner import largest_batch
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
@@ -54,6 +55,11 @@ class Cost(NamedTuple):
         weights = 2000 * self._billions if sixteen_bits else stored
         return ceil(weights + _GPU_SCRATCH / 1e6 + self._cache_mb(2))
 
+    @property
+    def cached_tokens(self) -> float:
+        """In the largest batch on a GPU. The count tends to be low, and a slot is rounded up."""
+        return self._chats(gpu=True) * (1.2 * self.chat_tokens + 256)
+
     def gpu_bytes(self, sixteen_bits: bool) -> float:
         """For the weights, which must be here, and the largest batch that it would take."""
         from dyadlab.engines.gguf_header import read_header
@@ -61,9 +67,7 @@ class Cost(NamedTuple):
         paths = [files.weights for files in self.models if not files.model.url]
         headers = [read_header(path) for path in paths]
         dequantized, stored = 2 * sum(h.parameters for h in headers), sum(map(getsize, paths))
-        # The count of tokens tends to be low, and a slot is rounded up.
-        cached = self._chats(gpu=True) * (1.2 * self.chat_tokens + 256)
-        cache = cached * max(h.cache_bytes for h in headers)
+        cache = self.cached_tokens * max(h.cache_bytes for h in headers)
         return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
     def seconds(self, engine: Library | None, gpu: bool) -> float:

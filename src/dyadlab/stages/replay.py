@@ -16,7 +16,7 @@ from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import play_cost
 from dyadlab.stages.play_checks import check_served_labels
-from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine
+from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
 
@@ -102,9 +102,7 @@ def rescore_job(
         partial(replay, result, cell, conditions),
         playing_engine(study),
         cost._replace(models=[ModelFiles(model, cell.models[model])]),  # not the opponent
-        in_every_context=lambda: (
-            rescore_job(study, *other[:4], experiment) for other in study.in_every_context(name)
-        ),
+        group=playing_group(cell),
     )
 
 

@@ -1,24 +1,25 @@
 """The records of a stage and of a job. Making either needs no weights and no network."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from dyadlab.analysis.estimates import Estimator
+from dyadlab.engines.libraries import Choice, Library, expected_library
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
-from dyadlab.experiments.runner import Library, Runner
+from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.status import running
 from dyadlab.experiments.store import Store
 from dyadlab.models.locations import ModelFiles
 from dyadlab.reporting.section import Section
 from dyadlab.stages.costs import Cost
 from dyadlab.study.catalogue import load_catalogue, resource_sources
+from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.config import Runtime
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sources import Sources
@@ -41,43 +42,47 @@ class Questions(NamedTuple):
         return cls(load_catalogue(Sources(list(resource_sources(Path())))).strategies, contrasts)
 
 
+class Group(NamedTuple):
+    """On one machine, the jobs with one `model` and `work` are done by one process."""
+
+    model: str
+    work: str
+    weights: Sequence[str]  # of all its jobs
+    sources: Sequence[ResultFile] = ()  # that its jobs need from outside
+    cell: CellName | None = None  # if the group may be split, the jobs of one cell stay together
+
+
+class Sharing(NamedTuple):
+    """How a job shares its batches with others of its `kind` in a group."""
+
+    kind: Hashable
+    work: Callable[[list[Any], Runner], None]  # fills the stores of all, given the `item` of each
+    item: Any
+    dyads: int  # that it adds to a batch; none if it is an arm, and plays the others' dyads
+
+
 class Job(NamedTuple):
     """What makes one file under results/."""
 
     rule: str
     result: ResultFile
     work: Callable[[Runner], None]
-    engine: Library | None = None  # for its local models; None if it runs no model
+    engine: Choice | None = None  # for its local models; None if it runs no model
     cost: Cost = Cost()
     stores: Callable[[], list[str]] | None = None  # their digests, if not just the result's
-
     may_read_safetensors: bool = False  # play and replay never do, so backends play alike
-    # One machine does these results' work faster in one go, as `joint` does.
-    siblings: tuple[ResultFile, ...] = ()
-    joint: "Job | None" = None
-    in_every_context: Callable[[], Iterable["Job"]] = tuple  # these can use the same engines
+    group: Group | None = None
+    sharing: Sharing | None = None
 
-    def across_contexts(self) -> "Job":
-        """With its like in the other contexts as siblings, so that models load only once."""
-        jobs = list(self.in_every_context())
-        if len(jobs) < 2:
-            return self
-
-        def work(runner: Runner) -> None:
-            for job in jobs:
-                if job.result != self.result and not job.result.is_current():
-                    with suppress(DyadlabError), running(job.result):  # its own job will tell
-                        job.work(runner)
-            self.work(runner)  # last, so that its failure can't keep the others from their turn
-
-        cost = self.cost._replace(tokens=sum(job.cost.tokens for job in jobs))
-        joint = self._replace(work=work, cost=cost)
-        return self._replace(siblings=tuple(job.result for job in jobs), joint=joint)
+    def runner(self, runtime: Runtime, machine: Machine) -> Runner:
+        return Runner(runtime, machine, self.engine or "llama.cpp", self.may_read_safetensors)
 
     def run(self, runtime: Runtime, machine: Machine | None = None) -> None:
-        machine, library = machine or Machine(runtime.device), self.engine or "llama.cpp"
         with running(self.result):
-            self.work(Runner(runtime, machine, library, self.may_read_safetensors))
+            self.work(self.runner(runtime, machine or Machine(runtime.device)))
+
+    def expected_library(self, gpu: bool) -> Library | None:
+        return expected_library(self.engine, gpu) if self.engine else None
 
     def remaining_cost(self) -> Cost:
         """Without the dyads that are stored already."""
@@ -88,7 +93,7 @@ class Job(NamedTuple):
 
     def holds_sixteen_bits(self, runtime: Runtime) -> bool:
         """Whether its weights are dequantized on a GPU."""
-        return self.engine != "llama.cpp" or runtime.dequantize
+        return self.expected_library(gpu=True) != "llama.cpp" or runtime.dequantize
 
     @property
     def local_models(self) -> list[ModelFiles]:
@@ -117,9 +122,19 @@ class Stage(Section):
     analyze_turns: Callable[[Parts, Estimator, Questions], Tables | None] = lambda *_: None
 
 
-def playing_engine(study: Study) -> Library:
+def playing_engine(study: Study) -> Choice:
     """The engine for play and replay. Experiment 3 always needs PyTorch."""
-    return "transformers" if study.config.engine.backend == "torch" else "llama.cpp"
+    backend = study.config.engine.backend
+    return "transformers" if backend == "torch" else backend
+
+
+def playing_group(cell: Cell) -> Group | None:
+    """Return the group that plays a cell and all that follows on its engines, if any is local."""
+    local = [ModelFiles(name, model) for name, model in cell.models.items() if not model.url]
+    if not local:
+        return None
+    work = "-against-".join(["play", *(files.name for files in local[1:])])
+    return Group(local[0].name, work, [str(files.weights) for files in local], cell=cell.name)
 
 
 def not_in_study(*names: object) -> DyadlabError:

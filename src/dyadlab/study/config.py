@@ -86,7 +86,7 @@ class Settings(Frozen):
 class Runtime(Frozen):
     """How the engines use the machine. None of it decides which cells are rerun."""
 
-    backend: Literal["llama.cpp", "torch"] = "llama.cpp"
+    backend: Literal["auto", "llama.cpp", "torch"] = "auto"
     device: Literal["auto", "cpu", "gpu"] = "auto"
     threads: Annotated[Count, Field(ge=1, le=1024)] = 8
     batch_size: Annotated[Count, Field(ge=1, le=128)] | None = None

@@ -82,11 +82,6 @@ class Study:
         axes = self._axes.get(name.variant, [()])
         return all(part in axis for part, axis in zip(name[1:], axes)) and not self._excludes(name)
 
-    def in_every_context(self, name: CellName) -> list[CellName]:
-        """The cell, and those that differ from it only in their context."""
-        _, _, contexts, _ = self._axes[name.variant]
-        return [other for c in contexts if (other := name._replace(context=c)) in self]
-
     def _excludes(self, name: CellName) -> bool:
         return any(selection.holds(name) for selection in self.config.exclude)
 

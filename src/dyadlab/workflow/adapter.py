@@ -65,6 +65,10 @@ class SnakemakeRun:
         return not self._workflow.non_local_exec
 
     @property
+    def keeps_going(self) -> bool:
+        return bool(self._workflow.execution_settings.keep_going)
+
+    @property
     def deploys_conda(self) -> bool:
         methods = self._workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)
@@ -79,5 +83,5 @@ class SnakemakeRun:
 
     @property
     def scheduled_outputs(self) -> list[Path]:
-        """The files that are about to be made, and so deleted first. For `onstart`."""
+        """The files that are about to be made, and so deleted first. Once the DAG is built."""
         return [Path(path) for job in self._workflow.dag.needrun_jobs() for path in job.output]

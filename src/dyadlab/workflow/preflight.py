@@ -1,5 +1,6 @@
 """What is found out before a run: by `snakemake`, and at length by `dyadlab check`."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,8 @@ import yaml
 from dyadlab.analysis.measures import MEASURES
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
-from dyadlab.models.locations import local_models
+from dyadlab.models.locations import ModelFiles, local_models
+from dyadlab.models.opening import check_torch_can_load
 from dyadlab.stages import ACTIVATIONS, stages_of
 from dyadlab.stages.activation_jobs import ActivationJobs
 from dyadlab.stages.stage import Job, Stage
@@ -73,6 +75,9 @@ def check_models(study: Study) -> list[str]:
         for cell in (cell for cell in study.cells if files.name in cell.models):
             for shown in cell.presentations:
                 format(thinks=cell.settings.reasoning == "native").label_pair(shown.labels)
+    for jobs in ActivationJobs.of(study) if ACTIVATIONS in stages_of(study) else ():
+        if all(map(os.path.exists, jobs.capture.weights)):
+            check_torch_can_load(ModelFiles(jobs.name[1], jobs.model))
     served = {name for cell in study.cells for name, model in cell.models.items() if model.url}
     unchecked = {
         "The source, architecture, chat template and labels of {}, whose weights are not here "
@@ -106,10 +111,10 @@ def workload(study: Study) -> Iterator[Workload]:
                 len(jobs),
                 len(due),
                 tokens=round(sum(cost.tokens for _, cost in due), -2),
-                gpu_hours=sum(cost.seconds(job.engine, gpu=True) for job, cost in due) / 3600,
+                gpu_hours=sum(cost.seconds(job.expected_library(True), gpu=True) for job, cost in due) / 3600,
                 least_gpu_mb=max(gpu_mb, default=0),
-                core_hours=sum(cost.seconds(job.engine, gpu=False) for job, cost in due) / 3600,
-                memory_mb=max((c.memory_mb(job.engine, gpu=False) for job, c in due), default=0),
+                core_hours=sum(cost.seconds(job.expected_library(False), gpu=False) for job, cost in due) / 3600,
+                memory_mb=max((c.memory_mb(job.expected_library(False), gpu=False) for job, c in due), default=0),
             )
 
 
@@ -127,23 +132,3 @@ def disk(study: Study) -> Iterator[str]:
         f"Disk: about {weights:.1f} GB of weights still to fetch and {results / 1e9:.2f} GB of "
         f"results; {shutil.disk_usage('.').free / 1e9:.0f} GB is free here."
     )
-
-
-def devices(study: Study) -> Iterator[str]:
-    """About this machine only, so on a cluster it is worth running on a compute node."""
-    device = study.config.engine.device
-    engines = {job.engine for job in all_jobs(study) if job.local_models}
-    why = "the config says so" if device == "cpu" else "it is a CPU-only build, or sees no GPU here"
-    if not engines:
-        yield "No model has local weights, so no local device is used."
-    if "llama.cpp" in engines:
-        from dyadlab.engines.llama_library import choose_gpu
-
-        gpu = choose_gpu(device)
-        where = f"the GPU: {gpu.name}, {gpu.free / 1e9:.0f} GB free" if gpu else f"the CPU: {why}"
-        yield f"llama.cpp will use {where}."
-    if "transformers" in engines:
-        from dyadlab.engines.torch_loading import choose_device
-
-        on_gpu = choose_device(device).type == "cuda"
-        yield f"PyTorch will use {'the GPU' if on_gpu else f'the CPU: {why}'}."

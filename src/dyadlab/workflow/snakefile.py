@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,9 @@ from dyadlab.study.study import Study
 from dyadlab.workflow.adapter import SnakemakeRun
 from dyadlab.workflow.clock import STATE
 from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
+from dyadlab.workflow.group_rules import GroupRules
 from dyadlab.workflow.job_rules import JobRules
+from dyadlab.workflow.model_checks import ModelChecks
 from dyadlab.workflow.preflight import check_revision, check_study
 from dyadlab.workflow.report_rules import ReportRules
 from dyadlab.workflow.reports import note_outdated
@@ -41,7 +44,9 @@ class StudyWorkflow:
         run.limit_by_default("gpu_slots", JOBS_PER_GPU * max(1, len(usable_gpus())))
         self.config, self.models = study.config, models_folder()
         self.results, self.report = study.results, study.report
-        self.jobs, self.reports = JobRules(study, run), ReportRules(study, run)
+        self.groups, self.reports = GroupRules(study, run), ReportRules(study, run)
+        self.checks = ModelChecks(study, run, self.groups, self.reports)
+        self.jobs = JobRules(study, run, self.groups, self.checks.files)
         # Jobs read the config as it is now, whatever is edited while they wait.
         layers = json.dumps(list(study.sources.layers), default=str)
         self.snapshot = STATE / f"{digest(layers)}.json"
@@ -79,6 +84,20 @@ class StudyWorkflow:
         for path in (path for path in outputs if path.is_relative_to(self.results / "cells")):
             check_revision(self._study, path)
             recover_cell(path, self._study.name)
+        if any(path.is_relative_to(self.results) for path in outputs) and local_models(self._study):
+            self._say_devices()
+
+    def _say_devices(self) -> None:
+        if not self._run.is_local:
+            engine = self.config.engine
+            print(f"Jobs will use `backend: {engine.backend}` on their nodes.", file=sys.stderr)
+            return
+        # In a process of its own, since a library that has seen a GPU holds on to some memory.
+        command = [*shlex.split(DYADLAB), "job", "devices", str(self.snapshot)]
+        asked = subprocess.run(command, capture_output=True, text=True, check=False)
+        print(asked.stdout, end="", file=sys.stderr)
+        if asked.returncode:
+            sys.exit(asked.stderr.strip())
 
     @exit_on_error()
     def after_jobs(self, succeeded: bool) -> None:

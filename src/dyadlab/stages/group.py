@@ -1,0 +1,83 @@
+"""Doing a group's jobs in one process, so that a model is loaded once and batches are full."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from dyadlab.engines.memory import Machine
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.runner import Runner, largest_batch
+from dyadlab.experiments.status import running
+from dyadlab.stages.costs import Cost
+from dyadlab.stages.stage import Job
+from dyadlab.study.config import Runtime
+
+log = logging.getLogger("dyadlab")
+
+
+def batches(jobs: Sequence[Job], runtime: Runtime, gpu: bool) -> Iterator[list[Job]]:
+    """Yield the jobs in their order, with neighbours that can share a batch in one list.
+
+    Cells share only on a GPU. A CPU gains little, and there a cell's rows stay the same to the
+    last bit whatever else the study holds.
+    """
+    room = (runtime.batch_size or largest_batch(gpu, arms=1)) if gpu else 0
+    batch: list[Job] = []
+    for job in jobs:
+        if batch and not _can_join(job, batch, room):
+            yield batch
+            batch = []
+        batch.append(job)
+    if batch:
+        yield batch
+
+
+def _can_join(job: Job, batch: list[Job], room: int) -> bool:
+    shares = [each.sharing for each in (*batch, job) if each.sharing]
+    is_alike = len(shares) > len(batch) and shares[0].kind == shares[-1].kind
+    return is_alike and sum(share.dyads for share in shares) <= room
+
+
+def run_group(
+    jobs: Sequence[Job], runtime: Runtime, machine: Machine, gpu: bool, keep_going: bool = False
+) -> None:
+    """Make the jobs' results in turn. With `keep_going`, a failure holds up only what needs it."""
+    if not jobs:
+        return
+    leader = next((job for job in jobs if job.engine), jobs[0])
+    runner = leader.runner(runtime, machine)
+    for batch in batches(jobs, runtime, gpu):
+        if len(ready := [job for job in batch if _is_ready(job)]) > 1:
+            _share(ready, runner)
+        for job in filter(_is_ready, ready):
+            try:
+                with running(job.result):
+                    job.work(runner)
+            except DyadlabError as error:
+                if not keep_going:
+                    raise
+                log.warning("%s failed: %s", job.result.path, error)
+
+
+def _is_ready(job: Job) -> bool:
+    """Say whether the result is still to be made, and its sources are there."""
+    return not job.result.is_current() and all(each.is_current() for each in job.result.sources)
+
+
+def _share(jobs: Sequence[Job], runner: Runner) -> None:
+    shares = [job.sharing for job in jobs if job.sharing]
+    with ExitStack() as notes:
+        for job in jobs:
+            notes.enter_context(running(job.result))
+        # Each job then works alone, which lays the failure to the one that has caused it.
+        with suppress(DyadlabError):
+            shares[0].work([share.item for share in shares], runner)
+
+
+def joint_cost(batch: Sequence[Job]) -> Cost:
+    """Return what is left to do of jobs that share their batches."""
+    costs = [job.remaining_cost() for job in batch]
+    tokens = sum(cost.tokens for cost in costs)
+    if batch[0].sharing and not batch[0].sharing.dyads:
+        return costs[0]._replace(tokens=tokens, arms=sum(cost.arms for cost in costs))
+    return costs[0]._replace(tokens=tokens, dyads=sum(cost.dyads for cost in costs))
