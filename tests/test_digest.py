@@ -86,7 +86,7 @@ MUST_NOT = {
     **{f"{kind}.title": "Title" for kind in ENTRIES},
 }  # fmt: skip
 TESTED_BELOW = {"models.url", "contexts", "define", "strategies.start", "strategies.states"}
-TESTED_BELOW |= {"reasoning_tokens"}
+TESTED_BELOW |= {"reasoning_tokens", "models.pin"}
 
 
 def changed(key, value):
@@ -183,3 +183,9 @@ def test_every_phrase_changes_the_digest_of_a_study_that_uses_it(phrase):
     )
     text = getattr(make_study().catalogue.prompts, phrase) + " Now."
     assert differing(study, merge(study, {"define": {"prompts": {phrase: text}}}))
+
+
+def test_a_pin_changes_no_digest():
+    entry = {"repo": "a/b", "file": "c.gguf", "depth": 4}
+    pinned = entry | {"pin": {"revision": "a" * 40, "sha256": "b" * 64}}
+    assert not differing(with_entry("models", entry), with_entry("models", pinned))

@@ -10,7 +10,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from dyadlab.errors import DyadlabError
-from dyadlab.files import write
+from dyadlab.files import sha256, write
 from dyadlab.models.llama_source import llama_source
 from dyadlab.models.locations import ModelFiles
 
@@ -28,8 +28,10 @@ def fetch(files: ModelFiles) -> None:
         path = local(model.path)
     else:
         assert model.repo
-        snapshot = download(model.repo, model.revision, model.file)
+        snapshot = download(model.repo, model.pin.revision if model.pin else revision, model.file)
         path, revision = _find(snapshot, model.file) if model.file else snapshot, snapshot.name
+        if model.file:
+            _check_download(files, path)
     if model.converted:
         _check_folder(path, model.repo or str(path))
         llama_source()
@@ -68,15 +70,36 @@ def download(repo: str, revision: str | None, file: str | None) -> Path:
     except hub_errors.GatedRepoError:
         problem = f"is gated. Accept its terms at huggingface.co/{repo}, then run `hf auth login`"
     except hub_errors.RevisionNotFoundError:
-        problem = f"has no revision '{revision}'. Check the model's `revision`"
+        problem = f"has no revision '{revision}'. Check the model's `revision` or `pin`"
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         problem = "was not found. Check the model's `repo`; if it is private, run `hf auth login`"
-    except (hub_errors.HfHubHTTPError, OSError) as error:
+    except Exception as error:  # a broken transfer raises whatever the hub's transport does
+        reason = (str(error) or type(error).__name__).splitlines()[0][:200]
         problem = (
-            f"can't be fetched ({str(error).splitlines()[0][:200]}). Run `snakemake models` where "
-            "huggingface.co can be reached, or give the model a local `path`"
+            f"can't be fetched ({reason}). Files that arrived whole are kept. Run `snakemake "
+            "models` where huggingface.co can be reached, or give the model a local `path`"
         )
     raise DyadlabError(f"The repository {repo} {problem}.")
+
+
+def _check_download(files: ModelFiles, path: Path) -> None:
+    """Refuse a GGUF that is cut short or not the pinned one, and take it out of the hub's cache."""
+    from dyadlab.engines.gguf_header import read_header
+
+    pin = files.model.pin
+    try:
+        read_header(path)
+        if pin and (actual := sha256(path)) != pin.sha256:
+            raise DyadlabError(
+                f"{path.name} has the SHA-256 {actual}, but {files.name} is pinned to "
+                f"{pin.sha256}. Run again to fetch it afresh. If it comes the same and you trust "
+                "it, correct or remove the model's `pin`."
+            )
+    except DyadlabError:
+        # The hub would hand out its copy again without a look at it.
+        path.resolve().unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _pattern(file: str) -> str:

@@ -122,12 +122,20 @@ _SET_BY_STUDY = {
 Options = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
 
 
+class Pin(Frozen):
+    """What a download must be. Unlike `revision`, it is no part of a result's identity."""
+
+    revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
 class Model(Entry):
     repo: str | None = None
     file: str | None = None
     path: str | None = None
     ollama: str | None = None
     revision: str | None = None
+    pin: Pin | None = None
     quantization: Quantization | None = None
     safetensors: str | None = None
     url: (
@@ -149,6 +157,8 @@ class Model(Entry):
             raise ValueError("needs exactly one of repo, path, ollama and url")
         if self.file and not self.repo:
             raise ValueError("`file` names a GGUF in a `repo`. For a local one use `path`")
+        if self.pin and (self.revision or not self.file):
+            raise ValueError("`pin` is for a `file` in a `repo` with no `revision`. Remove it")
         if self.url and not self.served_as:
             raise ValueError("needs `served_as`, the server's name for the model")
         if self.quantization and not self.converted:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -125,9 +126,18 @@ def _whole_from_text(value: Any) -> Any:
     return float(value) if exponent else value
 
 
+@dataclass(frozen=True, eq=False)
+class DefaultWord:
+    word: str
+    default: object
+
+    def __call__(self, value: Any) -> Any:
+        return self.default if value is None or str(value).lower() == self.word else value
+
+
 def default_as(word: str, default: object = None) -> BeforeValidator:
     """Let a word stand for the key's default, as the manual writes it: `memory: all`."""
-    return BeforeValidator(lambda v: default if v is None or str(v).lower() == word else v)
+    return BeforeValidator(DefaultWord(word, default))
 
 
 def complete_table(of: str) -> Callable[[Any], Any]:

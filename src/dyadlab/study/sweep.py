@@ -35,7 +35,11 @@ def _by_key(sweep: Any) -> dict[str, list[Any]]:
     return dict(pairs)
 
 
-Sweep = Annotated[dict[str, list[Any]], BeforeValidator(_by_key), default_as("none", {})]
+Sweep = Annotated[
+    dict[str, list[Any]],
+    BeforeValidator(_by_key, json_schema_input_type=dict[str, Any]),
+    default_as("none", {}),
+]
 
 
 def overrides_of(point: Point) -> dict[str, Any]:

@@ -4,6 +4,9 @@ Snakemake promises none of these attributes. tests/test_adapter.py fails when on
 """
 
 import os
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,39 @@ from dyadlab.engines.cgroup import usable_cores
 
 class SnakemakeRun:
     def __init__(self, workflow: Any) -> None:
-        self._workflow = workflow
+        """Make this while the Snakefile is read, since only then is its module known."""
+        self._workflow, self._module = workflow, workflow.modifier
+
+    @property
+    def module_config(self) -> dict[str, Any] | None:
+        """The config that a `module` statement has handed over, if there is one."""
+        return dict(self._module.globals["config"]) if self._module.skip_configfile else None
+
+    @property
+    def moves_files(self) -> bool:
+        """Whether a `module` statement has set a prefix for the rules' files."""
+        path = "results/file"
+        return bool(self._module.path_modifier.replace_prefix(path) != path)
+
+    def set_hooks(self, start: Callable[[], None], end: Callable[[bool], None]) -> None:
+        """Set `onstart`, `onsuccess` and `onerror`, which Snakemake would ignore in a module.
+
+        `end` is told whether the run has succeeded. Hooks that were set before are kept.
+        """
+
+        def chain(name: str, hook: Callable[[], None]) -> None:
+            earlier = getattr(self._workflow, name)
+            setattr(self._workflow, name, lambda log: (hook(), earlier(log)))
+
+        chain("_onstart", start)
+        chain("_onsuccess", partial(end, True))
+        chain("_onerror", partial(end, False))
+
+    def _own_names(self, names: Iterable[object]) -> set[str]:
+        """Undo the renaming of `use rule * from dyadlab as ...`. Other names stay as they are."""
+        before, _, after = self._module.modify_rulename("*").partition("*")
+        pattern = re.compile(f"{re.escape(before)}(\\w+){re.escape(after)}")
+        return {own[1] if (own := pattern.fullmatch(name)) else name for name in map(str, names)}
 
     @property
     def configfiles(self) -> list[Path]:
@@ -42,19 +77,20 @@ class SnakemakeRun:
 
     def asks_for_gpu(self, rule: str) -> bool:
         """Whether a profile sets the rule's `gpu`."""
-        return "gpu" in self._workflow.resource_settings.overwrite_resources.get(rule, {})
+        settings = self._workflow.resource_settings
+        return "gpu" in settings.overwrite_resources.get(self._module.modify_rulename(rule), {})
 
     # The rest is known only once the Snakefile has been read: in an input function, or later.
 
     @property
     def targets(self) -> set[str]:
-        return {str(target) for target in self._workflow.dag_settings.targets}
+        return self._own_names(self._workflow.dag_settings.targets)
 
     @property
     def cut_at(self) -> set[str]:
         """The rules and files that --until and --omit-from name."""
         settings = self._workflow.dag_settings
-        return set(map(str, [*settings.until, *settings.omit_from]))
+        return self._own_names([*settings.until, *settings.omit_from])
 
     @property
     def cores(self) -> int:

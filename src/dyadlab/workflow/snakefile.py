@@ -16,6 +16,8 @@ from dyadlab.models.locations import local_models, models_folder
 from dyadlab.old_results import note_old_caps, with_old_caps
 from dyadlab.reporting.wording import name_measure
 from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
+from dyadlab.study.catalogue import resource_sources
+from dyadlab.study.sources import Source
 from dyadlab.study.study import Study
 from dyadlab.workflow.adapter import SnakemakeRun
 from dyadlab.workflow.clock import STATE
@@ -30,16 +32,28 @@ from dyadlab.workflow.reports import note_outdated
 DYADLAB = shlex.join([sys.executable, "-m", "dyadlab"])
 
 
+def _load_study(run: SnakemakeRun) -> Study:
+    if run.moves_files:
+        raise DyadlabError(
+            "The module dyadlab takes no `prefix`. Its files go to results/<study> and "
+            "reports/<study>, so set them apart with `study` in its config."
+        )
+    if (config := run.module_config) is None:
+        return Study.load(run.configfiles, run.overrides)
+    return Study([*resource_sources(Path()), Source("the module's config", config)])
+
+
 class StudyWorkflow:
     @exit_on_error()
     def __init__(self, workflow: Any) -> None:
         self._run = run = SnakemakeRun(workflow)
-        self._study = study = with_old_caps(Study.load(run.configfiles, run.overrides))
+        self._study = study = with_old_caps(_load_study(run))
         if run.is_main:
             print(study.heading, file=sys.stderr)
             check_study(study, [BEHAVIOUR])
             for files in local_models(study):
                 files.forget_moved_source()
+        run.set_hooks(self.before_jobs, self.after_jobs)
         run.use_all_cores_by_default()
         run.limit_by_default("gpu_slots", JOBS_PER_GPU * max(1, len(usable_gpus())))
         self.config, self.models = study.config, models_folder()
