@@ -47,10 +47,11 @@ def call(program, *arguments, cwd, env=None, fails=False):
 
 
 def jobs_in(output):
-    """The first table of job counts that snakemake printed, without the targets."""
+    """The first table of job counts that snakemake printed, without targets and helpers."""
     table = output.partition("Job stats:")[2].partition("\ntotal")[0]
     counts = {rule: int(count) for rule, count in re.findall(r"(?m)^(\w+) +(\d+)$", table)}
-    return {rule: n for rule, n in counts.items() if rule not in ("all", "behaviour", "figures")}
+    left_out = ("all", "behaviour", "figures", "run_model", "check_model")
+    return {rule: n for rule, n in counts.items() if rule not in left_out}
 
 
 def numbers_in(report):

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from tiny_models import HEAD, random_weights, vocabulary, write_model
 
 from dyadlab.analysis.tables import Report
+from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.directions import load_direction
 from dyadlab.experiments.runner import Runner
@@ -23,6 +24,7 @@ from dyadlab.reporting.page import write_page
 from dyadlab.reporting.plotting.drawing import save
 from dyadlab.stages import ACTIVATIONS, BEHAVIOUR, REPLAY, stages_of
 from dyadlab.stages.activation_jobs import ActivationJobs
+from dyadlab.stages.group import run_group
 from dyadlab.workflow.reports import analyze_stage
 
 CONSTANT, MARKED, SIGN, PLANTED = range(4)  # axes of the residual stream
@@ -137,7 +139,7 @@ def test_no_decision_both_builds_and_tests_the_direction(study):
     assert len(building) == len(testing) == 3 * 4 * 2 * 4 / 2
 
 
-def test_one_layers_joint_job_plays_the_arms_of_all(study, tmp_path, monkeypatch):
+def test_a_group_plays_the_arms_of_all_layers_together(study, tmp_path, monkeypatch):
     plan, group, _ = study
     jobs = [*map(group.ablate, group.layers), group.play_clean]
     alone = [job.result.read()[0] for job in jobs]
@@ -146,17 +148,18 @@ def test_one_layers_joint_job_plays_the_arms_of_all(study, tmp_path, monkeypatch
     for files in local_models(plan):
         files.forget_moved_source()
     jobs[0].result.path.unlink()
-    jobs[0].joint.run(plan.config.engine)
+    run_group(jobs, plan.config.engine, Machine(), gpu=False)
     assert len(list(STORE.iterdir())) == 4  # current results are left alone, stored or not
 
     shutil.rmtree(STORE)
     for job in jobs:
         job.result.path.unlink()
-    jobs[0].joint.run(plan.config.engine)
-    assert [job.result.path.exists() for job in jobs] == [True, False, False]
+    run_group(jobs, plan.config.engine, Machine(), gpu=False)
+    # One dyad of all nine arms is in a batch.
+    assert {block["batch_size"] for job in jobs for block in job.result.read()[1]["blocks"]} == {9}
     monkeypatch.delattr(Runner, "open")
     for job, rows in zip(jobs, alone):
-        job.joint.run(plan.config.engine)
+        job.run(plan.config.engine)
         assert_frame_equal(job.result.read()[0], rows, abs_tol=1e-4)
     assert len(list(STORE.iterdir())) == 1 + 2 * 4
 

@@ -31,6 +31,7 @@ rule work:
 
 onstart:
     names = "configfiles overrides is_main is_local cores deploys_conda scheduled_outputs".split()
+    names += ["keeps_going", "module_config"]
     seen = {name: getattr(run, name) for name in names}
     seen |= {"targets": [*run.targets], "gpu": [run.asks_for_gpu(r) for r in ("work", "other")]}
     seen |= {"cut_at": sorted(run.cut_at)}
@@ -41,7 +42,7 @@ onstart:
 def test_the_adapter_reads_and_sets_what_it_says(folder):
     (folder / "Snakefile").write_text(SNAKEFILE)
     (folder / "c.yaml").write_text("m: 1")
-    options = ["--until", "work", "--omit-from", "other"]
+    options = ["--until", "work", "--omit-from", "other", "--keep-going"]
     options += ["--configfile", "c.yaml", "--set-resources", "work:gpu=1", "--config"]
     output = call("snakemake", "work", *options, "size=1", cwd=folder)  # without --cores
     assert json.loads(re.search("SEEN (.*)", output)[1]) == {
@@ -51,6 +52,8 @@ def test_the_adapter_reads_and_sets_what_it_says(folder):
         "is_local": True,
         "cores": usable_cores(),
         "deploys_conda": False,
+        "keeps_going": True,
+        "module_config": None,
         "scheduled_outputs": ["out"],
         "targets": ["work"],
         "gpu": [True, False],

@@ -1,5 +1,7 @@
 """Reading weights into Transformers, against llama.cpp's reading of them. Weights are random."""
 
+from contextlib import nullcontext
+
 import gguf
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from dyadlab.engines.gguf_header import read_header
 from dyadlab.engines.gguf_network import read_network
 from dyadlab.engines.llama_library import quantize
 from dyadlab.engines.memory import Machine
-from dyadlab.engines.torch_loading import choose_device
+from dyadlab.engines.torch_loading import check_loadable, choose_device
 from dyadlab.errors import DyadlabError
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
@@ -127,3 +129,23 @@ def test_a_setting_that_would_be_ignored_is_refused(tmp_path, setting):
     path = write_model(tmp_path / "set.gguf", "falcon", random_weights("falcon"), **setting)
     with pytest.raises(DyadlabError, match=f"would ignore this file's setting .*{min(setting)}"):
         load(path)
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "qwen3", "olmo"])
+@pytest.mark.parametrize("flaw", [None, "more", "fewer", "setting"])
+def test_a_check_without_the_weights_says_what_loading_them_does(tmp_path, architecture, flaw):
+    weights = random_weights("qwen")
+    if architecture == "qwen3":
+        weights = {name: values for name, values in weights.items() if "bias" not in name}
+        weights |= {
+            f"blk.{n}.attn_{x}_norm.weight": np.ones(128) for n in range(DEPTH) for x in "qk"
+        }
+    if flaw == "more":
+        weights["rope_factors_long.weight"] = np.ones(HEAD // 2)
+    if flaw == "fewer":
+        del weights["blk.2.ffn_up.weight"]
+    settings = {"logit_scale": 4.0} if flaw == "setting" else {}
+    path = write_model(tmp_path / "m.gguf", weights=weights, architecture=architecture, **settings)
+    for attempt in (load, check_loadable):
+        with pytest.raises(DyadlabError) if flaw or architecture == "olmo" else nullcontext():
+            attempt(path)

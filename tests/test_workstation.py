@@ -1,6 +1,6 @@
 """Sharing a workstation's GPUs and cores among jobs. A script stands in for nvidia-smi."""
 
-import contextlib
+import json
 import os
 import re
 import select
@@ -12,11 +12,7 @@ import polars as pl
 import pytest
 from running import TINY, call, configure, jobs_in
 
-from dyadlab.errors import DyadlabError
-from dyadlab.experiments.result_files import NO_ROWS, ResultFile
-from dyadlab.experiments.status import state
 from dyadlab.stages import BEHAVIOUR, REPLAY
-from dyadlab.stages.stage import Job as StageJob
 from dyadlab.study.config import Runtime
 from dyadlab.study.study import Study
 from dyadlab.workflow import gpus
@@ -26,10 +22,11 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 @pytest.fixture
 def install(folder, monkeypatch):
-    def install(*lines, free=()):
+    def install(*lines, free=(), listed=()):
         program = folder / "nvidia-smi"
-        total, free = ("\n".join(each) for each in (lines, free or lines))
-        program.write_text(f"#!/bin/sh\ncase $1 in *free) echo '{free}';; *) echo '{total}';; esac")
+        total, free, listed = ("\n".join(each) for each in (lines, free or lines, listed))
+        cases = f"*free) echo '{free}';; -L) echo '{listed}';; *) echo '{total}';;"
+        program.write_text(f"#!/bin/sh\ncase $1 in {cases} esac")
         program.chmod(0o755)
 
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
@@ -44,9 +41,10 @@ def install(folder, monkeypatch):
 # it has them.
 JOB = """
 import os, sys
-from dyadlab.workflow.gpus import GpuPlace, usable_gpus
+from dyadlab.workflow.gpus import usable_gpus
+from dyadlab.workflow.placing import GpuPlace
 
-place = GpuPlace(usable_gpus(), float(sys.argv[1]))
+place = GpuPlace(usable_gpus(), float(sys.argv[1]), float(sys.argv[2]) * 1e9)
 print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
 for line in sys.stdin:
     place.wait_for(float(line) * 1e9)
@@ -55,9 +53,10 @@ for line in sys.stdin:
 
 
 class Job:
-    def __init__(self, seconds):
+    def __init__(self, seconds, least_gb):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        self.process = subprocess.Popen([sys.executable, "-c", JOB, str(seconds)], **pipes)
+        command = [sys.executable, "-c", JOB, str(seconds), str(least_gb)]
+        self.process = subprocess.Popen(command, **pipes)
         self.gpu = self.process.stdout.readline().decode().strip()
 
     def ask(self, gigabytes):
@@ -74,7 +73,7 @@ class Job:
 @pytest.fixture
 def start():
     jobs = []
-    yield lambda seconds=1: jobs.append(Job(seconds)) or jobs[-1]
+    yield lambda seconds=1, least_gb=0: jobs.append(Job(seconds, least_gb)) or jobs[-1]
     for job in jobs:
         job.process.kill()
         job.process.communicate()
@@ -117,13 +116,55 @@ def test_jobs_share_a_gpu_while_they_fit_and_none_is_overtaken(install, start):
     assert small.works()
 
 
-def test_the_users_choice_of_gpus_holds(install):
-    install("GPU-a, 24000", "GPU-b, 16000", "GPU-c, 24000")
-    os.environ[VISIBLE] = "2,GPU-a"
-    assert gpus.usable_gpus() == ["2", "GPU-a"]
-    assert list(map(gpus._free_bytes, gpus.usable_gpus())) == [16000 * 2**20, 24000 * 2**20]
-    os.environ[VISIBLE] = ""
-    assert gpus.usable_gpus() == []
+def test_a_job_avoids_a_gpu_that_others_have_filled(install, start):
+    install("GPU-a, 81559", "GPU-b, 81559", free=["GPU-a, 9000", "GPU-b, 70000"])
+    assert [start(least_gb=20).gpu for _ in range(2)] == ["GPU-b", "GPU-b"]
+    assert start(least_gb=5).gpu == "GPU-a"
+    assert start(least_gb=75).gpu == "GPU-b"  # it fits on neither
+
+
+@pytest.mark.parametrize(
+    ("visible", "names"),
+    [
+        ("2,0", ["GPU-c3", "GPU-a1"]),
+        ("GPU-b, GPU-a1", ["GPU-b2", "GPU-a1"]),
+        ("0,7,1", ["GPU-a1"]),
+        ("1,-1,0", ["GPU-b2"]),
+        ("GPU-", []),
+        ("", []),
+    ],
+)
+def test_the_users_choice_of_gpus_is_read_as_cuda_reads_it(install, visible, names):
+    install("GPU-a1, 24000", "GPU-b2, 24000", "GPU-c3, 24000")
+    os.environ[VISIBLE] = visible
+    assert gpus.usable_gpus() == names
+
+
+def test_among_unequal_cards_a_number_could_be_any_unless_cuda_counts_by_bus(install, monkeypatch):
+    install("GPU-a, 24000", "GPU-b, 16000")
+    os.environ[VISIBLE] = "0"
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    assert gpus.free_bytes(gpus.usable_gpus()) == {"0": 16000 * 2**20}
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    assert gpus.free_bytes(gpus.usable_gpus()) == {"GPU-a": 24000 * 2**20}
+
+
+def test_each_mig_slice_is_a_gpu_of_its_own_size(install, start):
+    listed = [
+        "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-a)",
+        "  MIG 3g.40gb     Device  0: (UUID: MIG-x)",
+        "  MIG 3g.40gb     Device  1: (UUID: MIG-y)",
+        "  MIG 1g.10gb     Device  2: (UUID: MIG-z)",
+    ]
+    install("GPU-a, 81559", listed=listed)
+    first, second, third = (start() for _ in range(3))
+    assert [first.gpu, second.gpu, third.gpu] == ["MIG-x", "MIG-y", "MIG-x"]
+    assert first.ask(25).works()
+    assert third.ask(25).waits()  # though the whole card has room
+    os.environ[VISIBLE] = "MIG-z"
+    assert gpus.free_bytes(gpus.usable_gpus()) == {"MIG-z": 10e9}
+    os.environ[VISIBLE] = "0"
+    assert gpus.usable_gpus() == ["MIG-x"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +183,7 @@ def test_what_the_driver_says(install, lines, names):
 
 @pytest.mark.parametrize(
     ("engine", "threads", "places"),
-    [({"backend": "torch"}, 2, 1), ({}, 8, 1), ({"backend": "torch", "device": "cpu"}, 8, 0)],
+    [({"backend": "torch"}, 2, 1), ({"backend": "llama.cpp"}, 8, 1), ({"device": "cpu"}, 8, 0)],
 )
 def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, threads, places):
     install("GPU-a, 81559", "GPU-b, 81559")
@@ -150,28 +191,35 @@ def test_torch_jobs_leave_cores_for_the_next_in_line(install, folder, engine, th
     grid = {"games": ["harmony"], "contexts": ["neutral"], "treatments": ["talk"]}
     configure(folder, grid | {"models": ["qwen2.5-7b"], "engine": engine})
     output = call("snakemake", "-n", "-p", "behaviour", "--cores", 16, cwd=folder)
-    asked = re.search(r"(?s)gpu_slots=(\d).* simulate .*? --threads (\d)[^\n]* --local", output)
+    asked = re.search(r"(?s)rule run_model:.*?gpu_slots=(\d).*? --threads (\d)", output)
     assert asked.groups() == (str(places), str(threads))
 
 
+def plans(output, folder):
+    """Return the jobs of each `run_model` in a dry run, as rules with their wildcards."""
+    paths = re.findall(r"job group \S+ (\S+)", output)
+    return [json.loads((folder / path).read_text()) for path in paths]
+
+
 @pytest.mark.parametrize(
-    ("target", "arms", "joint"),
+    ("target", "cells", "arms", "shared"),
     [
-        ("activations", {"ablate": 2, "play_clean": 1}, 1),
-        ("activations --omit-from ablate", {"play_clean": 1}, 0),
-        ("activations --until play_clean", {"play_clean": 1}, 0),
-        ("activations --until ablate", {"ablate": 2}, 0),
-        ("results/s/activations/baseline/tiny/harmony/clean.parquet", {"play_clean": 1}, 0),
-        ("results/s/activations/baseline/tiny/harmony/layer_2.parquet", {"ablate": 1}, 0),
+        ("activations", 1, {"ablate": 2, "play_clean": 1}, 3),
+        ("activations --omit-from ablate", 1, {"play_clean": 1}, 0),
+        ("activations --until play_clean", 0, {"play_clean": 1}, 0),
+        ("activations --until ablate", 1, {"ablate": 2}, 2),
+        ("results/s/activations/baseline/tiny/harmony/clean.parquet", 0, {"play_clean": 1}, 0),
+        ("results/s/activations/baseline/tiny/harmony/layer_2.parquet", 1, {"ablate": 1}, 0),
     ],
 )
-def test_ablation_arms_play_together_unless_only_some_are_wanted(folder, tiny, target, arms, joint):
+def test_the_ablation_arms_that_are_wanted_play_together(folder, tiny, target, cells, arms, shared):
     call("dyadlab", "init", folder, cwd=folder)
     shutil.copy(tiny["qwen"], folder / "tiny.gguf")
     configure(folder, TINY | {"activations": {"dyads": 2, "layers": [1, 2]}})
     output = call("snakemake", *target.split(), "-n", "-p", cwd=folder)
     assert {r: n for r, n in jobs_in(output).items() if r in ("ablate", "play_clean")} == arms
-    assert output.count("--joint") == joint
+    rules = [job[0] for plan in plans(output, folder) for job in plan]
+    assert (rules.count("simulate"), sum(map(rules.count, arms))) == (cells, shared)
 
 
 THREE_CONTEXTS = TINY | {
@@ -191,22 +239,30 @@ def study(folder, tiny):
 
 
 @pytest.mark.parametrize(
-    ("cards", "target", "joint"),
+    ("cards", "target", "sizes"),
     [
-        (1, "all", 8),
-        (0, "all", 0),
-        (2, "all", 0),  # four jobs of play would leave a GPU idle
-        (1, "all --until simulate", 0),
-        (1, "all --omit-from report", 8),
-        (1, "./results/s/replay/baseline/tiny/harmony/social/message_replay.parquet", 0),
+        (1, "all", [24]),
+        (2, "all", [12, 12]),
+        (0, "all --cores 1", [24]),
+        (0, "all --cores 3", [8, 8, 8]),
+        (1, "behaviour", [12]),
+        (1, "all --until simulate", [12]),
+        (1, "all --omit-from report", [24]),
+        (1, "./results/s/cells/baseline/tiny/harmony/social/talk.parquet", []),
+        (1, "all --profile workflow/profiles/slurm", []),
     ],
 )
-def test_on_a_gpu_one_job_takes_a_cell_through_every_context(install, study, cards, target, joint):
+def test_a_model_is_loaded_once_on_each_gpu_for_just_what_is_wanted(
+    install, study, cards, target, sizes
+):
     install(*(f"GPU-{number}, 81559" for number in range(cards)))
     output = call("snakemake", *target.split(), "-n", "-p", cwd=study)
-    assert output.count("--joint") == joint
-    if joint:
-        assert output.count("gpu_slots=1") == joint
+    assert [len(plan) for plan in plans(output, study)] == sizes
+    for plan in plans(output, study):
+        for at, (rule, *names) in enumerate(plan):
+            assert rule == "simulate" or ["simulate", *names[:4], "talk"] in plan[:at]
+    if sizes:
+        assert output.count("gpu_slots=1") == cards
 
 
 @pytest.mark.slow
@@ -228,40 +284,18 @@ def test_a_run_cut_at_one_file_does_all_that_is_left_and_no_more(
 
 
 @pytest.mark.slow
-def test_joined_contexts_give_the_results_of_separate_jobs(install, study):
-    """The driver is a stand-in, so the engine runs on the CPU."""
-    files = [job.result.path for stage in (BEHAVIOUR, REPLAY) for job in stage.jobs(Study.load())]
-    found = []
-    for cards, working in [(["GPU-a, 81559"], 8), ([], 24)]:
-        install(*cards)
-        call("snakemake", *files, cwd=study)
-        logs = [log.read_text() for log in study.glob("results/s/logs/**/*.log")]
-        assert sum("dyads to do" in log for log in logs) == working
-        found.append([pl.read_parquet(file).rows() for file in files])
-        shutil.rmtree(study / "results")
-    assert found[0] == found[1]
-
-
-@pytest.mark.parametrize("fails", ["a", "b"])
-def test_a_context_that_fails_doesnt_hold_up_the_others(folder, fails):
-    runners = {}
-
-    def job(name):
-        def work(runner):
-            runners[name] = runner
-            if name == fails:
-                raise DyadlabError("No label.")
-            result.write(NO_ROWS, [])
-
-        result = ResultFile(folder / f"{name}.parquet", name, 1)
-        return StageJob("simulate", result, work, in_every_context=lambda: map(job, "abc"))
-
-    with pytest.raises(DyadlabError) if fails == "a" else contextlib.nullcontext():
-        job("a").across_contexts().joint.run(Runtime())
-    assert runners["a"] is runners["b"] is runners["c"]
-    for name in "abc":
-        expected = ("failed", "No label.") if name == fails else ("done", "")
-        assert state(job(name).result) == expected
+def test_one_process_gives_the_results_of_separate_jobs_and_leaves_nothing_to_rerun(study):
+    jobs = [job for stage in (BEHAVIOUR, REPLAY) for job in stage.jobs(Study.load())]
+    files = [job.result.path for job in jobs]
+    call("snakemake", *files, "--cores", 1, cwd=study)
+    logs = [log for log in study.glob("results/s/logs/**/*.log") if "to do" in log.read_text()]
+    assert logs == [study / "results/s/logs/models/tiny/play-1.log"]
+    assert "Nothing to be done" in call("snakemake", *files, cwd=study)
+    together = [pl.read_parquet(file).rows() for file in files]
+    shutil.rmtree(study / "results")
+    for job in jobs:
+        job.run(Runtime(threads=1))
+    assert [pl.read_parquet(file).rows() for file in files] == together
 
 
 @pytest.mark.slow

@@ -180,7 +180,9 @@ class Runner:
         task.before_work()
         log.info("%s: %d of %d dyads to do", task.title, due, count_units(task.wanted))
         blocks = task.blocks(lacking, size)
-        progress = Progress(task.title, sum(map(count_units, blocks)) * task.cells[0].settings.rounds)
+        progress = Progress(
+            task.title, sum(map(count_units, blocks)) * task.cells[0].settings.rounds
+        )
         for block in blocks:
             frames, made = self._do_block(block, task.work, progress)
             for (store, units), rows in zip(block.items(), frames, strict=True):

@@ -79,7 +79,9 @@ class ActivationJobs:
     def directions(self) -> Job:
         captured, seed = self.capture.result, self.study.config.seed
         result = self._result("directions.safetensors", captured.digest, sources=(captured,))
-        return Job("directions", result, lambda _: find_directions(result, seed), group=self.capture.group)
+        return Job(
+            "directions", result, lambda _: find_directions(result, seed), group=self.capture.group
+        )
 
     @cached_property
     def steer(self) -> Job:

@@ -31,7 +31,10 @@ def _distinct(labels: Pair) -> Pair:
     return first, second
 
 
-Pairs = Annotated[tuple[Annotated[Pair, AfterValidator(_distinct)], ...], BeforeValidator(_pairs, json_schema_input_type=Pair | list[Pair])]
+Pairs = Annotated[
+    tuple[Annotated[Pair, AfterValidator(_distinct)], ...],
+    BeforeValidator(_pairs, json_schema_input_type=Pair | list[Pair]),
+]
 _CONFIG: Any = {"coerce_numbers_to_str": True}
 _BY_GAME, _IN_ALL = (
     TypeAdapter(dict[str, Pairs], config=_CONFIG),

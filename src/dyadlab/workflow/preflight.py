@@ -111,10 +111,19 @@ def workload(study: Study) -> Iterator[Workload]:
                 len(jobs),
                 len(due),
                 tokens=round(sum(cost.tokens for _, cost in due), -2),
-                gpu_hours=sum(cost.seconds(job.expected_library(True), gpu=True) for job, cost in due) / 3600,
+                gpu_hours=sum(
+                    cost.seconds(job.expected_library(True), gpu=True) for job, cost in due
+                )
+                / 3600,
                 least_gpu_mb=max(gpu_mb, default=0),
-                core_hours=sum(cost.seconds(job.expected_library(False), gpu=False) for job, cost in due) / 3600,
-                memory_mb=max((c.memory_mb(job.expected_library(False), gpu=False) for job, c in due), default=0),
+                core_hours=sum(
+                    cost.seconds(job.expected_library(False), gpu=False) for job, cost in due
+                )
+                / 3600,
+                memory_mb=max(
+                    (c.memory_mb(job.expected_library(False), gpu=False) for job, c in due),
+                    default=0,
+                ),
             )
 
 
