@@ -1,4 +1,4 @@
-"""`engine: {backend: auto}`. What each library says of the GPU is a stand-in; weights are random."""
+"""`engine: {backend: auto}`. A stand-in says which library has a GPU. Weights are random."""
 
 import shutil
 

@@ -132,10 +132,11 @@ class Runner:
             items = [units[unit] for unit in next(iter(block.values()))]
             return work(items, [arm_of[store] for store in block], tick)
 
-        wanted, blocks = dict.fromkeys(arm_of, list(units)), partial(blocks_of_arms, list(units))
+        names = list(units)
+        wanted, blocks = dict.fromkeys(arm_of, names), partial(blocks_of_arms, names)
         task = _Task(title, wanted, cells, models, blocks, do, before_work, len(stores), spare)
         with self._filled(task, check):
-            return {arm: store.read(list(units)) for arm, store in stores.items()}
+            return {arm: store.read(names) for arm, store in stores.items()}
 
     def complete_cells(
         self,
