@@ -75,7 +75,8 @@ def main() -> None:
     options = parser.parse_args()
     names = options.only or (EVERYWHERE + GPU_ONLY if options.gpu else EVERYWHERE)
     machine = Machine("gpu" if options.gpu else "cpu", min(8, usable_cores()))
-    if set(names) - ON_TORCH:
+    on_our_llama = set(names) - ON_TORCH - ({"server"} if options.server else set())
+    if on_our_llama:
         choose_gpu(machine.device)  # or the peers would run on the CPU unnoticed
     gpu = query_gpu("name") if options.gpu else None
     setup = contenders.Setup(
