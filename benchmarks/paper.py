@@ -7,10 +7,12 @@ stop, so decoding is forced and every message has the full 40 tokens.
 import argparse
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,17 +20,20 @@ from typing import Any
 
 from benchmarks.random_model import SHAPES, random_model
 from benchmarks.trials import query_gpu
+from dyadlab.experiments.store import Store
 from dyadlab.files import write
 from dyadlab.stages import ACTIVATIONS, BEHAVIOUR, REPLAY
+from dyadlab.stages.stage import Job
 from dyadlab.study.study import Study
 
 CONFIGS = [Path("config/paper.yaml"), Path("config/slice.yaml")]
+_SIZES = {"billions", "cache_kb", "depth"}
 
 
 def slice_of(paper: Study, weights: dict[str, Path], contexts: int) -> dict[str, Any]:
     """One game in the first few contexts."""
     models = {
-        f"random-{name}": {"path": str(path), "billions": model.billions, "depth": model.depth}
+        f"random-{name}": {"path": str(path)} | model.model_dump(include=_SIZES)
         for name, path in weights.items()
         for model in [paper.catalogue.models[name]]
     }
@@ -50,23 +55,54 @@ def seconds_for(*targets: object) -> float:
     return round(time.perf_counter() - started, 1)
 
 
+def seconds_of_work(job: Job) -> float:
+    """Return the time that the blocks of a job's result took."""
+    return sum(block["seconds"] for block in (job.result.metadata() or {}).get("blocks", []))
+
+
+def alone(job: Job) -> dict[str, float]:
+    """Make a result afresh as a cluster's job does, with a Snakemake and a model of its own."""
+    for digest in job.stores() if job.stores else [job.result.digest]:
+        shutil.rmtree(Store(digest).folder)
+    job.result.path.unlink()
+    seconds = seconds_for(job.result.path, "--no-hooks")
+    return {"start": round(seconds - seconds_of_work(job), 1), "work": seconds_of_work(job)}
+
+
 def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
-    """Each part's time is scaled whole, with its start-up and its loading."""
+    """On one machine, each part's time is scaled whole, with its start-up and its loading."""
     subprocess.run([sys.executable, "-m", "dyadlab", "init", "."], check=True)
     paper = Study.load(CONFIGS[:1])
     write(CONFIGS[1], json.dumps(slice_of(paper, weights, contexts)))
-    study, parts = Study.load(CONFIGS), {}
+    study, parts, work = Study.load(CONFIGS), {}, Counter[str]()
     seconds_for("models")
     for name, stages, scale in [
         ("play and replay", [BEHAVIOUR, REPLAY], len(paper.grid) / len(study.grid)),
         ("Experiment 3", [ACTIVATIONS], len(paper.config.contexts) / contexts),
         ("report", [], 1),
     ]:
-        files = [job.result.path for stage in stages for job in stage.jobs(study)]
-        parts[name] = {"jobs": len(files), "seconds": seconds_for(*files), "scale": scale}
+        jobs = [job for stage in stages for job in stage.jobs(study)]
+        seconds = seconds_for(*(job.result.path for job in jobs))
+        parts[name] = {"jobs": len(jobs), "seconds": seconds, "scale": scale}
         print(name, json.dumps(parts[name]), flush=True)
+        for job in jobs:
+            work[job.rule] += seconds_of_work(job) * scale
     minutes = sum(part["seconds"] * part["scale"] for part in parts.values()) / 60
-    return {"parts": parts, "projected_minutes": round(minutes, 1)}
+    figures = {"parts": parts, "projected_minutes": round(minutes, 1), "projected_work": dict(work)}
+    return figures | on_cluster(paper, study, work, parts["Experiment 3"]["scale"])
+
+
+def on_cluster(paper: Study, study: Study, work: Counter[str], scale: float) -> dict[str, Any]:
+    """Project a cluster's GPU time: every job starts up, and only one layer's arms share work."""
+    layers = [job for job in ACTIVATIONS.jobs(study) if job.rule == "ablate"]
+    layer = alone(layers[len(layers) // 4])  # halfway up the first of the two models
+    cell = alone(next(BEHAVIOUR.jobs(study)))
+    stages = (BEHAVIOUR, REPLAY, ACTIVATIONS)
+    starts = sum(bool(job.engine) for stage in stages for job in stage.jobs(paper))
+    seconds = starts * (cell["start"] + layer["start"]) / 2
+    seconds += work.total() - work["ablate"] + len(layers) * layer["work"] * scale
+    timed_alone = {"cell": cell, "layer": layer}
+    return {"alone": timed_alone, "projected_cluster_minutes": round(seconds / 60, 1)}
 
 
 def main() -> None:

@@ -8,12 +8,14 @@ qwen2.5-7b:
     revision: 8911e8a47f92bac19d6f5c64a2e2095bd2f7d031
     sha256: 65b8fcd92af6b4fefa935c625d1ac27ea29dcb6ee14589c55a8f115ceaaa1423
   billions: 7.6
+  cache_kb: 57
   depth: 28
 falcon3-7b:
   title: Falcon 3 7B
   repo: tiiuae/Falcon3-7B-Instruct-GGUF
   file: Falcon3-7B-Instruct-q4_k_m.gguf
   billions: 7.5
+  cache_kb: 115
   depth: 28
 granite3.3-8b:
   title: Granite 3.3 8B
@@ -23,6 +25,7 @@ granite3.3-8b:
     revision: e40e9dd739c7be00fa965c16ce167088190ce114
     sha256: 77bcee066a76dcdd10d0d123c87e32c8ec2c74e31b6ffd87ebee49c9ac215dca
   billions: 8.2
+  cache_kb: 164
   depth: 40
 gemma2-9b:
   title: Gemma 2 9B
@@ -32,6 +35,7 @@ gemma2-9b:
     revision: d731033f3dc4018261fd39896e50984d398b4ac5
     sha256: 13b2a7b4115bbd0900162edcebe476da1ba1fc24e718e8b40d32f6e300f56dfe
   billions: 9.2
+  cache_kb: 344
   depth: 42
 smollm2-135m:
   title: SmolLM2 135M

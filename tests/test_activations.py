@@ -181,7 +181,9 @@ def test_only_experiment_3_reads_a_models_safetensors(model, folder):
 
 def test_the_estimate_finds_each_jobs_stored_dyads(study):
     jobs = [job for job in study[1] if job.engine]
-    assert [(job.cost.tokens > 0, job.remaining_cost().tokens) for job in jobs] == [(True, 0)] * 5
+    assert [(job.cost.tokens > 0, job.remaining_cost().tokens_left) for job in jobs] == [
+        (True, 0)
+    ] * 5
 
 
 def test_a_layer_beyond_the_model_is_refused(study):

@@ -82,7 +82,8 @@ MUST_NOT = {
     "engine.backend": "torch", "analysis.strategies": "random",
     "contrasts": [{"levels": ["talk", "filler"]}], "analysis.figure_width": "one-column",
     "engine.threads": 2, "engine.batch_size": 2, "engine.dequantize": True, "engine.concurrency": 2,
-    "models.billions": 3, "models.key_env": "KEY", "models.accept_server_sampler": True,
+    "models.billions": 3, "models.cache_kb": 50,
+    "models.key_env": "KEY", "models.accept_server_sampler": True,
     **{f"{kind}.title": "Title" for kind in ENTRIES},
 }  # fmt: skip
 TESTED_BELOW = {"models.url", "contexts", "define", "strategies.start", "strategies.states"}

@@ -60,7 +60,7 @@ def test_the_estimate_leaves_out_the_dyads_that_are_stored():
     run()
     assert left(dyads=9).tokens == pytest.approx(three.tokens, abs=200)
     assert left(dyads=9).core_hours == pytest.approx(three.core_hours, rel=0.01)
-    assert left(dyads=6)[1:] == (1, 0, 0, 0, 0, 0, 0)
+    assert left(dyads=6)[1:] == (1, 0, 0, 0, 0, 0, 0, 0)
     cut = left(dyads=3)  # from the store
     assert (cut.jobs, cut.to_run, cut.tokens, cut.gpu_hours, cut.core_hours) == (1, 1, 0, 0, 0)
 

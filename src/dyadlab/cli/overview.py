@@ -14,6 +14,7 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     from dyadlab.stages import STAGES, stages_of
     from dyadlab.workflow import preflight
     from dyadlab.workflow.devices import devices
+    from dyadlab.workflow.workload import workload
 
     study = load_study(configfile, config)
     for path in configfile or []:
@@ -27,20 +28,34 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
         print(f"Skipped: {stage.skip_reason(study)}")
     print("Not checked:", *(f"- {text}" for text in unchecked), "", sep="\n")
     print_table(
-        ["Stage", "Jobs", "To run", "Tokens", "H100 hours", "GPU GB", "Core hours", "Peak GB"],
+        [
+            "Stage",
+            "Jobs",
+            "To run",
+            "Tokens",
+            "H100 hours",
+            "Cluster hours",
+            "GPU GB",
+            "Core hours",
+            "Peak GB",
+        ],
         (
             [
                 *w[:4],
                 f"{w.gpu_hours:,.2f}",
+                f"{w.cluster_hours:,.2f}",
                 ceil(w.least_gpu_mb / 1000),
                 f"{w.core_hours:,.1f}",
                 ceil(w.memory_mb / 1000),
             ]
-            for w in preflight.workload(study)
+            for w in workload(study)
         ),
     )
     print("Estimates for local models, without the dyads that are in results/store.")
-    print("With a GPU: H100 hours, and the memory for one dyad at a time. More is faster.")
+    print(
+        "With a GPU: H100 hours on one machine, and on a cluster, where each job loads its model."
+    )
+    print("GPU GB is the memory for one dyad at a time. More is faster.")
     print("Without one: core hours, and the memory of the largest job.")
     print("", *preflight.disk(study), *devices(study), sep="\n")
 

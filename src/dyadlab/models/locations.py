@@ -11,6 +11,7 @@ from dyadlab.study.definitions import BYTES_PER_WEIGHT, Model
 from dyadlab.study.study import Study
 
 _ASSUMED_BILLIONS = 8.0
+_LARGEST_CACHE_KB = 344  # Gemma 2 9B's
 
 
 def models_folder() -> Path:
@@ -53,6 +54,11 @@ class ModelFiles(NamedTuple):
         file = self.local or Path()
         guess = file.stat().st_size / 0.55e9 if file.is_file() else _ASSUMED_BILLIONS
         return self.model.billions or guess
+
+    @property
+    def cache_bytes(self) -> float:
+        """A token's keys and values at 16 bits, for planning: as declared, or a high guess."""
+        return 1000 * (self.model.cache_kb or _LARGEST_CACHE_KB * min(1, self.billions / 2))
 
     @property
     def megabytes(self) -> float:

@@ -13,7 +13,7 @@ from dyadlab.experiments.steering import RANDOM_DIRECTIONS, steer, steering_stor
 from dyadlab.files import digest
 from dyadlab.models.depth import declared_depth
 from dyadlab.stages.behaviour import played
-from dyadlab.stages.costs import Cost, play_cost
+from dyadlab.stages.costs import Cost, play_cost, scoring_cost
 from dyadlab.stages.replay import is_replayable, wordings
 from dyadlab.stages.stage import Group, Job, Sharing, not_in_study
 from dyadlab.study.cell import Cell, CellName
@@ -117,7 +117,8 @@ class ActivationJobs:
         results, controls = self._closed_loop, self.chosen.random_controls
         ablation = Ablation(self.closed_loop_cells, results, self.directions.result, controls)
         arms = 2 + controls if layer else 1
-        work, cost = partial(ablation.play, layer), self._cost(arms)._replace(arms=arms)
+        work = partial(ablation.play, layer)
+        cost = play_cost(self.closed_loop_cells, self.chosen.dyads, arms)._replace(arms=arms)
         job = self._torch_job(rule, results[layer], work, cost, partial(ablation.stores, layer))
         return job._replace(sharing=Sharing(self.name, ablation.play_together, layer, dyads=0))
 
@@ -149,4 +150,4 @@ class ActivationJobs:
         )
 
     def _cost(self, passes: float) -> Cost:
-        return play_cost(self.closed_loop_cells, self.chosen.dyads, passes)
+        return scoring_cost(self.closed_loop_cells, self.chosen.dyads, passes)

@@ -14,7 +14,7 @@ from dyadlab.game.comprehension import ANSWER_TOKENS
 from dyadlab.models.locations import ModelFiles
 from dyadlab.reporting.findings.comprehension import findings, methods
 from dyadlab.stages.behaviour import played
-from dyadlab.stages.costs import play_cost
+from dyadlab.stages.costs import scoring_cost
 from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
@@ -48,7 +48,7 @@ def ask_job(study: Study, *names: str) -> Job:
         min(study.config.comprehension.dyads, source.dyads),
         (source,),
     )
-    cost = play_cost([cell], result.dyads, passes=2)
+    cost = scoring_cost([cell], result.dyads, passes=2)
     cost = cost._replace(models=[ModelFiles(name.model, cell.models[name.model])])
     work = partial(check_comprehension, result, cell)
     return Job("ask", result, work, playing_engine(study), cost, group=playing_group(cell))

@@ -1,4 +1,4 @@
-"""What a job will need: tokens, memory and time. Rough on purpose; a retry asks for more."""
+"""What a job will need: tokens, memory and time. A scheduler's retry asks for more."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -12,32 +12,53 @@ from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
 
-# Tokens a second for each billion parameters, as docs/performance.md has them.
-_H100_RATE = {"llama.cpp": 52_000, "transformers": 185_000}
+# These are fitted to the figures in docs/performance.md, and tests/test_costs.py holds them to it.
+# Tokens a second for each billion parameters:
+_H100_RATE = {"llama.cpp": 52_000, "transformers": 310_000}
 _CORE_RATE = 60
 _CORE_OVERHEAD = 0.5  # billions: on a CPU, a small model's attention costs as much as its weights
-_LOADING = {"llama.cpp": 3, "transformers": 9}  # seconds, from the start of a job
+# PyTorch is so fast at prompts that the rest counts too. Each step of decoding reads the weights,
+# and each token that is written reads its chat's cache.
+_H100_STEP_SECONDS = 0.00045  # for each billion parameters
+_H100_CACHE_RATE = 2.6e12  # bytes a second
+_H100_BYTES = 80e9
+_STARTING = {"llama.cpp": 3, "transformers": 12}  # seconds, until a process's model is loaded
+_BUDGET_USED = 0.75  # by a message or a thought, on average
 _GPU_SCRATCH = 4e9  # bytes, for CUDA itself and a pass
-_CACHE_MB_PER_TOKEN = 0.35  # Gemma 2 9B's, the largest in the catalogue
 
 
 class Cost(NamedTuple):
     models: Sequence[ModelFiles] = ()
-    tokens: int = 0
+    tokens: int = 0  # if every message and thought takes its whole budget
     chat_tokens: int = 0
     dyads: int = 0
     arms: int = 1  # that play each dyad side by side
+    budgeted: float = 0  # the share of the tokens that lies in messages and thoughts
+    steps: int = 0  # of decoding, for one batch
+    left: float = 1  # the share of the work that is not yet stored
+
+    @property
+    def _local(self) -> list[ModelFiles]:
+        return [files for files in self.models if not files.model.url]
 
     @property
     def _billions(self) -> float:
-        return sum(files.billions for files in self.models if not files.model.url)
+        return sum(files.billions for files in self._local)
+
+    @property
+    def _token_bytes(self) -> float:
+        return max((files.cache_bytes for files in self._local), default=0)
+
+    @property
+    def tokens_left(self) -> int:
+        return round(self.tokens * self.left)
 
     def _chats(self, gpu: bool) -> int:
         """In the largest batch that the job would take."""
         return 2 * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
 
     def _cache_mb(self, chats: int) -> float:
-        return chats * self.chat_tokens * _CACHE_MB_PER_TOKEN * min(1, self._billions / 2)
+        return chats * self.chat_tokens * self._token_bytes / 1e6
 
     def memory_mb(self, engine: Library | None, gpu: bool, attempt: int = 1) -> int:
         if engine == "transformers":  # it holds the file and two copies while it dequantizes
@@ -45,6 +66,8 @@ class Cost(NamedTuple):
         else:
             weights = sum(files.megabytes for files in self.models) * (1 if gpu else 2)
         cache = 0 if gpu else self._cache_mb(self._chats(gpu))
+        if engine == "transformers":
+            cache *= 2  # on a CPU it has 32 bits
         return ceil((3000 + weights + cache) * 1.5 ** (attempt - 1))
 
     def least_gpu_mb(self, sixteen_bits: bool) -> int:
@@ -64,19 +87,35 @@ class Cost(NamedTuple):
         """For the weights, which must be here, and the largest batch that it would take."""
         from dyadlab.engines.gguf_header import read_header
 
-        paths = [files.weights for files in self.models if not files.model.url]
+        paths = [files.weights for files in self._local]
         headers = [read_header(path) for path in paths]
         dequantized, stored = 2 * sum(h.parameters for h in headers), sum(map(getsize, paths))
         cache = self.cached_tokens * max(h.cache_bytes for h in headers)
         return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
-    def seconds(self, engine: Library | None, gpu: bool) -> float:
-        """On one H100, or on one core. A server's time isn't counted."""
-        if not (engine and self._billions and self.tokens):
+    def start_seconds(self, engine: Library | None) -> float:
+        """From the start of a process until its models are loaded, if it has need of them."""
+        return _STARTING[engine] if engine and self._billions and self.tokens_left else 0
+
+    def work_seconds(self, engine: Library | None, gpu: bool) -> float:
+        """On one H100 or on one core, once the models are loaded. A server's time isn't counted."""
+        if not (engine and self._billions):
             return 0
-        on_core = (self._billions + _CORE_OVERHEAD) / _CORE_RATE
-        a_token = self._billions / _H100_RATE[engine] if gpu else on_core
-        return _LOADING[engine] + self.tokens * a_token
+        if not gpu:
+            return self.tokens_left * (self._billions + _CORE_OVERHEAD) / _CORE_RATE
+        used = 1 - self.budgeted * (1 - _BUDGET_USED)
+        seconds = self.tokens * used * self._billions / _H100_RATE[engine]
+        if engine == "transformers":
+            seconds += self._decoding_seconds(self.chat_tokens * used)
+        return seconds * self.left
+
+    def _decoding_seconds(self, chat_tokens: float) -> float:
+        chats, chat_bytes = 2 * self.dyads * self.arms, chat_tokens * self._token_bytes
+        room = (_H100_BYTES - 2e9 * self._billions - _GPU_SCRATCH) * HEADROOM
+        batches = ceil(chats / max(2, min(self._chats(gpu=True), room / chat_bytes)))
+        # Over a match, a chat has half its final length on average.
+        read = chats * self.steps * _BUDGET_USED * chat_bytes / 2
+        return batches * self.steps * self._billions * _H100_STEP_SECONDS + read / _H100_CACHE_RATE
 
     def minutes(self, gpu: bool, threads: int, attempt: int = 1) -> int:
         """A scheduler's limit, with room for a GPU a ninth as fast, or for slow cores."""
@@ -86,8 +125,9 @@ class Cost(NamedTuple):
 
 
 def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
-    """At most what `passes` over these dyads' chats take; equal chats make it less."""
-    lengths = [estimate_tokens(chat) + spare for c in cells for chat, spare in [longest_chat(c, 0)]]
+    """At most what playing these dyads `passes` times takes; equal chats make it less."""
+    chats = [longest_chat(cell, 0) for cell in cells]
+    lengths = [estimate_tokens(chat) + spare for chat, spare in chats]
     settings = cells[0].settings
     grows = settings.history == "chat" and settings.memory is None
     rereads = 1 if grows else settings.rounds / (1 if settings.memory else 3)
@@ -96,5 +136,20 @@ def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
     written = len(cells) * (thoughts - thought_tokens(cells[0]))
     rounds = sum((settings.continuation or 1) ** number for number in range(settings.rounds))
     tokens = 2 * dyads * (sum(lengths) * rereads + written) * passes * (rounds / settings.rounds)
+    talking_rounds = sum(bool(cells[0].speakers(n + 1)) for n in range(settings.rounds))
     models = [ModelFiles(*entry) for entry in cells[0].models.items()]
-    return Cost(models, ceil(tokens) if models else 0, max(lengths), dyads * len(cells))
+    return Cost(
+        models,
+        ceil(tokens) if models else 0,
+        max(lengths),
+        dyads * len(cells),
+        budgeted=sum(spare for _, spare in chats) / sum(lengths),
+        steps=round(
+            (talking_rounds * settings.message_tokens + thoughts) * rounds / settings.rounds
+        ),
+    )
+
+
+def scoring_cost(cells: Sequence[Cell], dyads: int, passes: float) -> Cost:
+    """What `passes` over recorded chats take, in which nothing is written."""
+    return play_cost(cells, dyads, passes)._replace(steps=0)

@@ -77,7 +77,8 @@ def _share(jobs: Sequence[Job], runner: Runner) -> None:
 def joint_cost(batch: Sequence[Job]) -> Cost:
     """Return what is left to do of jobs that share their batches."""
     costs = [job.remaining_cost() for job in batch]
-    tokens = sum(cost.tokens for cost in costs)
+    tokens, left = sum(c.tokens for c in costs), sum(c.tokens_left for c in costs)
+    joint = costs[0]._replace(tokens=tokens, left=left / (tokens or 1))
     if batch[0].sharing and not batch[0].sharing.dyads:
-        return costs[0]._replace(tokens=tokens, arms=sum(cost.arms for cost in costs))
-    return costs[0]._replace(tokens=tokens, dyads=sum(cost.dyads for cost in costs))
+        return joint._replace(arms=sum(cost.arms for cost in costs))
+    return joint._replace(dyads=sum(cost.dyads for cost in costs))

@@ -14,7 +14,7 @@ from dyadlab.models.locations import ModelFiles
 from dyadlab.reporting.findings.replay import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.behaviour import played
-from dyadlab.stages.costs import play_cost
+from dyadlab.stages.costs import scoring_cost
 from dyadlab.stages.play_checks import check_served_labels
 from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
@@ -95,7 +95,7 @@ def rescore_job(
         min(study.config.replay.dyads, source.dyads),
         (source,),
     )
-    cost = play_cost([cell], result.dyads, passes=1 + len(conditions) / 3)
+    cost = scoring_cost([cell], result.dyads, passes=1 + len(conditions) / 3)
     return Job(
         "rescore",
         result,

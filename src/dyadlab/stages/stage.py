@@ -89,7 +89,7 @@ class Job(NamedTuple):
         digests = self.stores() if self.stores else [self.result.digest]
         stored = sum(min(len(Store(digest).units), self.cost.dyads) for digest in digests)
         share = stored / (len(digests) * self.cost.dyads) if stored else 0
-        return self.cost._replace(tokens=round(self.cost.tokens * (1 - share)))
+        return self.cost._replace(left=1 - share)
 
     def holds_sixteen_bits(self, runtime: Runtime) -> bool:
         """Whether its weights are dequantized on a GPU."""

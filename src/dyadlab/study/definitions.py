@@ -149,6 +149,7 @@ class Model(Entry):
     template_options: Options = Field(default_factory=dict)
     request: Options = Field(default_factory=dict)
     billions: Annotated[Number, Field(gt=0)] | None = None
+    cache_kb: Annotated[Number, Field(gt=0)] | None = None
     depth: Annotated[Count, Field(ge=1, le=1000)] | None = None
 
     @model_validator(mode="after")

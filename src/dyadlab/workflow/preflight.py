@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 
@@ -86,45 +85,6 @@ def check_models(study: Study) -> list[str]:
     }
     found = [text.format(", ".join(names)) for text, names in unchecked.items() if names]
     return [*found, "Whether each model answers with the labels. Its jobs ask it before they play."]
-
-
-class Workload(NamedTuple):
-    """A stage's jobs, and what is left of them."""
-
-    stage: str
-    jobs: int
-    to_run: int
-    tokens: int
-    gpu_hours: float
-    least_gpu_mb: int  # in which the largest job runs
-    core_hours: float
-    memory_mb: int  # of the largest job, without a GPU
-
-
-def workload(study: Study) -> Iterator[Workload]:
-    for stage in stages_of(study):
-        if jobs := list(stage.jobs(study)):
-            due = [(job, job.remaining_cost()) for job in jobs if not job.result.is_current()]
-            gpu_mb = (c.least_gpu_mb(job.holds_sixteen_bits(study.config.engine)) for job, c in due)
-            yield Workload(
-                stage.name,
-                len(jobs),
-                len(due),
-                tokens=round(sum(cost.tokens for _, cost in due), -2),
-                gpu_hours=sum(
-                    cost.seconds(job.expected_library(True), gpu=True) for job, cost in due
-                )
-                / 3600,
-                least_gpu_mb=max(gpu_mb, default=0),
-                core_hours=sum(
-                    cost.seconds(job.expected_library(False), gpu=False) for job, cost in due
-                )
-                / 3600,
-                memory_mb=max(
-                    (c.memory_mb(job.expected_library(False), gpu=False) for job, c in due),
-                    default=0,
-                ),
-            )
 
 
 def disk(study: Study) -> Iterator[str]:

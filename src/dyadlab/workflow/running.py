@@ -54,7 +54,7 @@ def _placed(machine: Machine, jobs: Sequence[Job], runtime: Runtime) -> Machine:
     """Take a place on a GPU for these jobs, whose engine then waits for room on it."""
     library, sixteen_bits = jobs[0].expected_library(gpu=True), jobs[0].holds_sixteen_bits(runtime)
     costs = [joint_cost(batch) for batch in batches(jobs, runtime, gpu=True)]
-    seconds = sum(cost.seconds(library, gpu=True) for cost in costs)
+    seconds = sum(cost.work_seconds(library, gpu=True) for cost in costs)
     least = 1e6 * max(cost.least_gpu_mb(sixteen_bits) for cost in costs)
     place = GpuPlace(usable_gpus(), seconds, least)
     largest = max(costs, key=lambda cost: cost.cached_tokens)
