@@ -12,7 +12,7 @@ from benchmarks.random_model import SHAPES, random_model
 from benchmarks.server import build_server
 from benchmarks.trials import query_gpu
 from dyadlab.engines.cgroup import usable_cores
-from dyadlab.engines.llama_library import build_info, choose_gpu
+from dyadlab.engines.llamacpp.library import build_info, choose_gpu
 from dyadlab.engines.memory import Machine
 from dyadlab.files import write
 from dyadlab.models.locations import ModelFiles

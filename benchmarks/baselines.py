@@ -10,9 +10,9 @@ import llama_cpp
 import numpy as np
 
 from dyadlab.engines.base import Chat, Reply, Request, Score
-from dyadlab.engines.chat import ChatFormat
 from dyadlab.engines.interventions import Edit
-from dyadlab.engines.llama_library import LlamaModel, may_repack
+from dyadlab.engines.llamacpp.library import LlamaModel, may_repack
+from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.engines.memory import Machine
 from dyadlab.study.config import Sampler
 
@@ -105,7 +105,7 @@ class SerialTransformers(OneAtATime):
     """`generate`, and a forward hook for the edit of each action."""
 
     def __init__(self, path: Path, sampler: Sampler, machine: Machine) -> None:
-        from dyadlab.engines.torch_loading import load_network
+        from dyadlab.engines.pytorch.loading import load_network
 
         self.format = ChatFormat(path.name, LlamaModel(path, vocab_only=True))
         self.network, self.sampler = load_network(path, None, machine, "sdpa")[0], sampler

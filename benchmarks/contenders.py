@@ -24,8 +24,8 @@ from benchmarks.trials import (
     timed,
 )
 from dyadlab.engines.base import Engine
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.llama_library import quantize
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.llamacpp.library import quantize
 from dyadlab.engines.memory import Machine
 from dyadlab.experiments.ablation import Arm, arms_of
 from dyadlab.experiments.capture import capture_recordings
@@ -130,7 +130,7 @@ def dyadlab(setup: Setup, open: Callable[..., Engine] = llama_engine) -> dict[st
 
 def torch(setup: Setup) -> dict[str, Figures]:
     started = time.perf_counter()
-    import_module("dyadlab.engines.torch_backend")
+    import_module("dyadlab.engines.pytorch.backend")
     importing = {"import_seconds": round(time.perf_counter() - started, 1)}
     runs = dyadlab(setup, transformers_engine)
     return runs | {"talk": runs["talk"] | importing}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import gguf
 import numpy as np
 
-from dyadlab.engines.llama_library import c_function
+from dyadlab.engines.llamacpp.library import c_function
 from dyadlab.files import atomic
 from dyadlab.models.llama_source import llama_source
 from dyadlab.models.locations import models_folder

@@ -14,8 +14,8 @@ import httpx
 
 from dyadlab.engines.base import Request
 from dyadlab.engines.cgroup import usable_cores
-from dyadlab.engines.http import HttpEngine
-from dyadlab.engines.llama_library import may_repack
+from dyadlab.engines.llamacpp.library import may_repack
+from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.models.llama_source import cache_folder, llama_source
 
 _STARTUP_SECONDS = 120

@@ -14,12 +14,12 @@ from test_local_engine import ask
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from dyadlab.engines import flash_attention, kernel_check
-from dyadlab.engines.backend import Feed
+from dyadlab.engines.local.backend import Feed
 from dyadlab.engines.memory import Machine
-from dyadlab.engines.page_table import PAGE_TOKENS
-from dyadlab.engines.paged_cache import PagedCache
-from dyadlab.engines.torch_pack import Pack
+from dyadlab.engines.pytorch.fast import flash_attention, kernel_check
+from dyadlab.engines.pytorch.pack import Pack
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
+from dyadlab.engines.pytorch.paged_cache import PagedCache
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
 
@@ -48,7 +48,7 @@ def test_so_it_does_in_tritons_interpreter(shape):
     """That needs no GPU, but has no bfloat16."""
     code = f"""
 import torch
-from dyadlab.engines.kernel_check import check_kernel
+from dyadlab.engines.pytorch.fast.kernel_check import check_kernel
 print(check_kernel(*{shape}, "cpu", torch.float16))
 """
     env = os.environ | {"TRITON_INTERPRET": "1"}

@@ -10,13 +10,13 @@ import pytest
 import torch
 from tiny_models import FAMILIES, WIDTH
 
-from dyadlab.engines.backend import Feed
-from dyadlab.engines.fused_layers import FusedBlock
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.gguf_network import read_network
-from dyadlab.engines.page_table import PAGE_TOKENS
-from dyadlab.engines.paged_cache import PagedCache
-from dyadlab.engines.torch_pack import Pack
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.local.backend import Feed
+from dyadlab.engines.pytorch.fast.fused_layers import FusedBlock
+from dyadlab.engines.pytorch.gguf_network import read_network
+from dyadlab.engines.pytorch.pack import Pack
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
+from dyadlab.engines.pytorch.paged_cache import PagedCache
 
 TOKENS = 9
 

@@ -16,9 +16,9 @@ from tiny_models import write_leaning_model
 from benchmarks.server import serving
 from dyadlab.analysis.tables import Report
 from dyadlab.engines.base import two_way
-from dyadlab.engines.http import HttpEngine, read_top_logprobs
-from dyadlab.engines.server_client import retry_after
-from dyadlab.engines.server_settings import check_sampler
+from dyadlab.engines.server.client import retry_after
+from dyadlab.engines.server.engine import HttpEngine, read_top_logprobs
+from dyadlab.engines.server.settings import check_sampler
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import BEHAVIOUR, REPLAY, STAGES, stages_of
 from dyadlab.study.config import Sampler

@@ -14,7 +14,7 @@ from tiny_models import FAMILIES, write_model
 
 from benchmarks.baselines import high_level_llama
 from dyadlab.engines.base import Message, Place, Request, two_way
-from dyadlab.engines.llama_library import find_gpu, quantize
+from dyadlab.engines.llamacpp.library import find_gpu, quantize
 from dyadlab.engines.memory import Machine, fit_slots
 from dyadlab.errors import DyadlabError
 from dyadlab.game.loop import Agent

@@ -12,7 +12,7 @@ from test_local_engine import ask, engine_for, played_requests
 from tiny_models import write_model
 
 from dyadlab.analysis.tables import Report
-from dyadlab.engines.gguf_header import read_header
+from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.simulate import dyads_of
 from dyadlab.files import sha256

@@ -13,7 +13,7 @@ import pytest
 from helpers import make_cell, make_study
 from test_local_engine import engine_for, played_requests
 
-from dyadlab.engines.http import HttpEngine
+from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.simulate import dyads_of
 from dyadlab.game.loop import Agent

@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dyadlab.engines.backend import Feed
-from dyadlab.engines.page_table import PAGE_TOKENS, PageTable, pages_for
-from dyadlab.engines.paged_cache import PagedCache
+from dyadlab.engines.local.backend import Feed
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, PageTable, pages_for
+from dyadlab.engines.pytorch.paged_cache import PagedCache
 
 SLOTS, CAPACITY = 4, 5 * PAGE_TOKENS
 slots = st.integers(0, SLOTS - 1)

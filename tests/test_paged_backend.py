@@ -12,7 +12,7 @@ from test_local_engine import ask
 from tiny_models import random_weights, write_leaning_model, write_model
 
 from dyadlab.engines.memory import HEADROOM, Machine
-from dyadlab.engines.page_table import PAGE_TOKENS, pages_for
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, pages_for
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.simulate import simulate, turns_frame
@@ -60,7 +60,7 @@ def test_a_pool_that_fills_up_halves_the_batch_and_loses_nothing(
     cell = make_cell(dyads=4, rounds=3, message_tokens=8)
     expected, most = run("roomy", 2)[0], engine.backend.cache.table.pages_touched
     leave_room_for(monkeypatch, engine, most)
-    monkeypatch.setattr("dyadlab.engines.torch_backend.fit_slots", lambda wanted, *_: wanted)
+    monkeypatch.setattr("dyadlab.engines.pytorch.backend.fit_slots", lambda wanted, *_: wanted)
     turns, about = run("tight", 4)
     assert caplog.text.count("Halving the batch") == 1
     assert [block["batch_size"] for block in about["blocks"]] == [2, 2]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from dyadlab.engines.base import Place
-from dyadlab.engines.numpy_logits import NumpyLogits
-from dyadlab.engines.sampler import distributions, sample
-from dyadlab.engines.torch_logits import TorchLogits
+from dyadlab.engines.llamacpp.logits import NumpyLogits
+from dyadlab.engines.local.sampler import distributions, sample
+from dyadlab.engines.pytorch.logits import TorchLogits
 from dyadlab.study.config import Sampler
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

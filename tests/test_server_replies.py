@@ -9,7 +9,7 @@ from test_http_engine import ANSWER, KEY, engine_on, run_study, server  # noqa: 
 from test_local_engine import ask
 
 from dyadlab.analysis.tables import Report
-from dyadlab.engines.http import HttpEngine
+from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Store
 from dyadlab.stages import BEHAVIOUR

@@ -6,8 +6,8 @@ import pytest
 from helpers import make_cell, make_study, play_cell
 from test_http_engine import server  # noqa: F401
 
-from dyadlab.engines.http import read_top_logprobs
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.server.engine import read_top_logprobs
 from dyadlab.errors import DyadlabError
 from dyadlab.game.label_check import check_labels
 from dyadlab.models.locations import ModelFiles

@@ -22,8 +22,8 @@ from test_local_engine import ask
 from test_models import ready
 from tiny_models import random_weights, vocabulary, write_model
 
-from dyadlab.engines.chat import ChatFormat
-from dyadlab.engines.llama_library import LlamaModel, quantize
+from dyadlab.engines.llamacpp.library import LlamaModel, quantize
+from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.errors import DyadlabError
 from dyadlab.game.label_check import check_labels
 from dyadlab.game.messages import trimmed

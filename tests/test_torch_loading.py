@@ -9,11 +9,11 @@ import torch
 from test_local_engine import ask, engine_for
 from tiny_models import DEPTH, HEAD, random_weights, write_model
 
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.gguf_network import read_network
-from dyadlab.engines.llama_library import quantize
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.llamacpp.library import quantize
 from dyadlab.engines.memory import Machine
-from dyadlab.engines.torch_loading import check_loadable, choose_device
+from dyadlab.engines.pytorch.gguf_network import read_network
+from dyadlab.engines.pytorch.loading import check_loadable, choose_device
 from dyadlab.errors import DyadlabError
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
@@ -68,7 +68,7 @@ def test_weights_are_dequantized_as_gguf_does_it(tiny, tmp_path, kind):
 
 
 def test_biases_and_tensors_read_in_parts_are_llama_cpps(tmp_path, monkeypatch):
-    monkeypatch.setattr("dyadlab.engines.gguf_network._ROWS_AT_ONCE", HEAD)
+    monkeypatch.setattr("dyadlab.engines.pytorch.gguf_network._ROWS_AT_ONCE", HEAD)
     weights, rng = random_weights("falcon"), np.random.default_rng(0)
     for name, values in list(weights.items()):
         if ".attn_" in name and "norm" not in name:

@@ -17,10 +17,10 @@ from test_local_engine import ask, engine_for, played_requests
 from tiny_models import DEPTH, FAMILIES, WIDTH, random_weights, write_model
 
 from dyadlab.engines.base import two_way
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.gguf_network import read_network
 from dyadlab.engines.interventions import add, displace, set_component, unit
+from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.pytorch.gguf_network import read_network
 from dyadlab.errors import DyadlabError
 from dyadlab.game.loop import play
 from dyadlab.models.opening import transformers_engine

@@ -10,8 +10,8 @@ from scipy import special
 from test_local_engine import Fresh, ask, engine_for, played_requests
 from tiny_models import FAMILIES, random_weights, vocabulary, write_model
 
-from dyadlab.engines.chat import ChatFormat
-from dyadlab.engines.llama_library import LlamaModel
+from dyadlab.engines.llamacpp.library import LlamaModel
+from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.game.label_check import check_labels

@@ -11,7 +11,7 @@ from test_local_engine import Fresh, engine_for, played_requests
 
 import dyadlab
 from dyadlab.engines.base import two_way
-from dyadlab.engines.llama_library import quantize
+from dyadlab.engines.llamacpp.library import quantize
 from dyadlab.engines.memory import Machine
 from dyadlab.experiments.simulate import dyads_of
 from dyadlab.models.opening import transformers_engine

@@ -17,7 +17,7 @@ _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's and
 def uses_gpu(library: Library) -> bool:
     """Ask the library itself whether it sees a GPU."""
     if library == "llama.cpp":
-        from dyadlab.engines.llama_library import find_gpu
+        from dyadlab.engines.llamacpp.library import find_gpu
 
         return find_gpu() is not None
     if not (shutil.which("nvidia-smi") or any(map(os.path.exists, _GPU_DRIVERS))):

@@ -46,7 +46,7 @@ def _obstacle(library: Library, models: Sequence[ModelFiles], device: str) -> st
     if device == "gpu" and not libraries.uses_gpu(library):
         return f"{TITLES[library]} can't use the GPU that was asked for."
     if library == "transformers":
-        from dyadlab.engines.torch_loading import check_loadable
+        from dyadlab.engines.pytorch.loading import check_loadable
 
         try:
             for files in models:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from dyadlab.engines.base import two_way
-from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
     Decision,

@@ -13,7 +13,7 @@ import polars as pl
 
 from dyadlab.engines.base import Engine
 from dyadlab.engines.libraries import Choice, Library
-from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.auto_backend import choose_library

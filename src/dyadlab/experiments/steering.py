@@ -7,7 +7,7 @@ from itertools import product
 import polars as pl
 
 from dyadlab.engines.interventions import Vector, add
-from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.experiments.capture import Pairs, builds_direction, over_recordings
 from dyadlab.experiments.counterfactuals import CROSSINGS, Recording, decisions_by_round
 from dyadlab.experiments.directions import Direction, has_directions, load_direction

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dyadlab.engines.chat import escape_markers
+from dyadlab.engines.local.chat import escape_markers
 from dyadlab.files import seed_of
 
 # Words in brackets or between single asterisks. At a message's end they may be cut off.

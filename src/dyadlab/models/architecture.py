@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.llama_library import LlamaModel, LoadError
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.llamacpp.library import LlamaModel, LoadError
 from dyadlab.errors import DyadlabError
 from dyadlab.study.definitions import Model
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from dyadlab.engines.llama_library import quantize
+from dyadlab.engines.llamacpp.library import quantize
 from dyadlab.errors import DyadlabError
 from dyadlab.files import require_space
 from dyadlab.models.llama_source import llama_source

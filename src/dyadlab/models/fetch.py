@@ -84,7 +84,7 @@ def download(repo: str, revision: str | None, file: str | None) -> Path:
 
 def _check_download(files: ModelFiles, path: Path) -> None:
     """Refuse a GGUF that is cut short or not the pinned one, and take it out of the hub's cache."""
-    from dyadlab.engines.gguf_header import read_header
+    from dyadlab.engines.llamacpp.gguf_header import read_header
 
     pin = files.model.pin
     try:

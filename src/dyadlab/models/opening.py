@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from dyadlab.engines.backend import Backend
 from dyadlab.engines.base import Engine
-from dyadlab.engines.chat import ChatFormat, Vocabulary
-from dyadlab.engines.local import LocalEngine
+from dyadlab.engines.local.backend import Backend
+from dyadlab.engines.local.chat import ChatFormat, Vocabulary
+from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.engines.memory import Machine
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
@@ -25,7 +25,7 @@ def open_engine(
 ) -> Engine:
     settings, options = cell.settings, files.model.chat_options
     if files.model.url:
-        from dyadlab.engines.http import HttpEngine
+        from dyadlab.engines.server.engine import HttpEngine
 
         return HttpEngine(
             files.name,
@@ -55,7 +55,7 @@ def reopen_engine(engine: LocalEngine, files: ModelFiles, cell: Cell) -> LocalEn
 def llama_engine(
     name: str, gguf: Path, settings: Settings, machine: Machine, options: Options = None
 ) -> LocalEngine:
-    from dyadlab.engines.llamacpp import LlamaBackend
+    from dyadlab.engines.llamacpp.backend import LlamaBackend
 
     backend = LlamaBackend(gguf, machine)
     return _local(backend, name, backend.model, options, settings)
@@ -69,8 +69,8 @@ def transformers_engine(
     safetensors: Path | None = None,
     options: Options = None,
 ) -> LocalEngine:
-    from dyadlab.engines.llama_library import LlamaModel
-    from dyadlab.engines.torch_backend import TorchBackend
+    from dyadlab.engines.llamacpp.library import LlamaModel
+    from dyadlab.engines.pytorch.backend import TorchBackend
 
     # llama.cpp's tokenizer, so that both engines read the very same tokens.
     vocabulary = LlamaModel(gguf, vocab_only=True)
@@ -79,7 +79,7 @@ def transformers_engine(
 
 def check_torch_can_load(files: ModelFiles) -> None:
     """Raise if Experiment 3 won't be able to load the model. This reads none of its weights."""
-    from dyadlab.engines.torch_loading import check_loadable
+    from dyadlab.engines.pytorch.loading import check_loadable
 
     folder = files.safetensors_folder().absolute() if files.model.safetensors else None
     check_loadable(files.weights.absolute(), folder)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dyadlab.engines.chat import ChatFormat
-from dyadlab.engines.gguf_header import read_header
-from dyadlab.engines.llama_library import LlamaModel, quantize
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.llamacpp.library import LlamaModel, quantize
+from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.errors import DyadlabError
 from dyadlab.files import atomic
 from dyadlab.models.architecture import check_architecture

@@ -85,7 +85,7 @@ class Cost(NamedTuple):
 
     def gpu_bytes(self, sixteen_bits: bool) -> float:
         """For the weights, which must be here, and the largest batch that it would take."""
-        from dyadlab.engines.gguf_header import read_header
+        from dyadlab.engines.llamacpp.gguf_header import read_header
 
         paths = [files.weights for files in self._local]
         headers = [read_header(path) for path in paths]

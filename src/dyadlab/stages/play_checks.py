@@ -1,6 +1,6 @@
 """What is refused before any cell is played, and needs neither weights nor a server to see."""
 
-from dyadlab.engines.server_settings import check_sampler
+from dyadlab.engines.server.settings import check_sampler
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.study.cell import Cell
 from dyadlab.study.fields import PLACEHOLDER

@@ -28,11 +28,11 @@ def _place(library: Library, device: str) -> str:
     if device == "auto" and not uses_gpu(library):
         return f"{title} on the CPU: it is a CPU-only build, or sees no GPU here"
     if library == "llama.cpp":
-        from dyadlab.engines.llama_library import choose_gpu
+        from dyadlab.engines.llamacpp.library import choose_gpu
 
         gpu = choose_gpu("gpu")
         assert gpu
         return f"{title} on the GPU ({gpu.name})"
-    from dyadlab.engines.torch_loading import gpu_name
+    from dyadlab.engines.pytorch.loading import gpu_name
 
     return f"{title} on the GPU ({gpu_name()})"

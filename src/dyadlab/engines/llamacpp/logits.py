@@ -1,0 +1,92 @@
+"""Logits in host memory, as llama.cpp gives them."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dyadlab.engines.base import TOP_LOGPROBS
+from dyadlab.engines.local.sampler import Floats, Indices, LabelLogits, Tokens, penalized
+
+T = TypeVar("T")
+_LOGITS_PER_THREAD = 1_000_000
+_FOLD = 32
+_pool = cache(ThreadPoolExecutor)
+
+
+class NumpyLogits(NamedTuple):
+    values: Floats
+    threads: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def library(self) -> ModuleType:
+        return np
+
+    def copy(self) -> "NumpyLogits":
+        return self._replace(values=self.values.copy())
+
+    def put(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values
+
+    def fetch(self, values: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+        return lambda: values
+
+    def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
+        def read(part: slice) -> list[tuple[float, bool]]:
+            return [
+                _mass_and_censoring(self.values[row], pair)
+                for row, pair in zip(rows[part], pairs[part])
+            ]
+
+        mass, censored = zip(*(row for part in self._in_threads(len(rows), read) for row in part))
+        return LabelLogits(self.values[rows[:, None], pairs], np.array(mass), np.array(censored))
+
+    def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
+        self.values[rows, tokens] = penalized(self.values[rows, tokens], penalty)
+
+    def top(self, k: int) -> tuple[Indices, NDArray[np.float64]]:
+        parts = self._in_threads(len(self.values), lambda part: _top_k(self.values[part], k))
+        tokens = np.concatenate(parts)
+        values = np.take_along_axis(self.values, tokens, axis=1).astype(np.float64)
+        order = np.lexsort((tokens, -values), axis=1)
+        return np.take_along_axis(tokens, order, 1), np.take_along_axis(values, order, 1)
+
+    def _in_threads(self, rows: int, work: Callable[[slice], T]) -> list[T]:
+        """NumPy releases the interpreter's lock, so threads can share the rows."""
+        threads = max(1, min(self.threads, self.values.size // _LOGITS_PER_THREAD))
+        size = -(-rows // threads)
+        parts = [slice(start, start + size) for start in range(0, rows, size)]
+        return list(_pool(self.threads).map(work, parts) if threads > 1 else map(work, parts))
+
+
+def _mass_and_censoring(row: Floats, pair: Indices) -> tuple[float, bool]:
+    """The pair's probability, and whether it is censored."""
+    raw, peak = row[pair], row.max()
+    # Clipped, since exp is very slow on what would underflow.
+    total = np.exp(np.maximum(row - peak, -80)).sum(dtype=np.float64)
+    mass = np.exp(raw.astype(np.float64) - peak).sum() / total
+    return float(mass), bool(np.count_nonzero(row > raw.min()) >= TOP_LOGPROBS)
+
+
+def _top_k(logits: Floats, k: int) -> Indices:
+    rows, size = logits.shape
+    columns = size // _FOLD
+    if columns <= k:
+        return np.argpartition(logits, -k, axis=1)[:, -k:]
+    # Fold each row into columns. The top k lie in the k columns with the highest peaks,
+    # so one cheap pass spares partitioning the whole vocabulary.
+    peaks = logits[:, : columns * _FOLD].reshape(rows, _FOLD, columns).max(axis=1)
+    best = np.argpartition(peaks, -k, axis=1)[:, -k:]
+    folded = (best[:, :, None] + columns * np.arange(_FOLD)).reshape(rows, -1)
+    rest = np.broadcast_to(np.arange(columns * _FOLD, size), (rows, size % _FOLD))
+    pool = np.concatenate([folded, rest], axis=1)
+    chosen = np.argpartition(np.take_along_axis(logits, pool, axis=1), -k, axis=1)[:, -k:]
+    return np.take_along_axis(pool, chosen, axis=1)

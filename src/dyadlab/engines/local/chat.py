@@ -1,0 +1,275 @@
+"""From a chat to tokens, through the model's own template.
+
+The template is rendered once for each sequence of roles, with placeholders for the contents. So
+control tokens arise only where the template wrote them, and only new text is ever tokenized.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any, NoReturn, Protocol
+
+import jinja2
+import numpy as np
+from jinja2.ext import Extension
+from jinja2.nodes import Node
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from dyadlab.engines.base import Chat, Message, without_system_role
+from dyadlab.engines.local.sampler import Tokens
+from dyadlab.errors import DyadlabError
+from dyadlab.thinking import CLOSE, OPEN, is_left_open, marks_thought
+
+_PLACEHOLDER = "\ue000{}\ue001"
+_CONTENT = re.compile("\ue000(\\d+)\ue001")
+_TAG = re.compile(f"{OPEN}|{CLOSE}")
+_TODAY = date(2025, 1, 1)  # a template that prints the date must print the same one every day
+_SAMPLE: Chat = (
+    Message("system", "s"),
+    Message("user", "u"),
+    Message("assistant", "a"),
+    Message("user", "u"),
+)
+# A control token (or none, at the start), then template text and the numbers of contents.
+Piece = tuple[str, list[str | int]]
+
+
+class Vocabulary(Protocol):
+    template: str
+    bos: str
+    eos: str
+    adds_bos: bool
+    special: dict[str, int]
+    stops: frozenset[int]
+
+    def tokenize(self, text: str, parse_special: bool = False) -> list[int]: ...
+
+    def piece(self, token: int) -> bytes: ...
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the assistant's text for training, and changes no prompt."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _any_of(texts: Sequence[str]) -> re.Pattern[str]:
+    longest_first = sorted(texts, key=len, reverse=True)
+    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
+def escape_markers(text: str, markers: re.Pattern[str]) -> str:
+    """Break up whatever would read as a control token or a role marker."""
+    while (broken := markers.sub(lambda m: f"{m[0][0]} {m[0][1:]}", text)) != text:
+        text = broken
+    return text
+
+
+class ChatFormat:
+    def __init__(
+        self,
+        name: str,
+        vocabulary: Vocabulary,
+        options: Mapping[str, Any] | None = None,
+        thinks: bool = False,
+    ) -> None:
+        """`options` are further variables for the template. `thinks` is for native reasoning."""
+        self.name, self.vocabulary, self.thinks = name, vocabulary, False
+        self._options = {"enable_thinking": False, **(options or {})}
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=["jinja2.ext.loopcontrols", _GenerationTag],
+        )
+        environment.filters["tojson"] = json.dumps
+        environment.globals |= {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
+        self._special = _any_of(list(vocabulary.special))
+        try:
+            self._template = environment.from_string(vocabulary.template)
+            self._system_role = self._takes_system_role()
+            if thinks:
+                self._turn_thinking_on()
+            self._starts_in_thought = is_left_open(_CONTENT.split(self._outline(_SAMPLE))[-1])
+            self._markers = _any_of([*self._find_markers(), *[OPEN, CLOSE] * thinks])
+        except jinja2.TemplateError as error:
+            raise DyadlabError(f"The chat template of {name} fails: {error}") from None
+        # Other control tokens have no text, but without these a thought would pass for a message.
+        self._tags = {
+            t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)
+        }
+        self._skeletons: dict[tuple[str, ...], list[Piece] | None] = {}
+        self._pieces: dict[tuple[str, ...], bytes] = {}
+        self._labels: dict[str, tuple[int, ...]] = {}
+
+    def render(self, chat: Chat, thought: str | None = "") -> str:
+        """The prompt as text. A thinking model answers after `thought`, or with None thinks."""
+        return self._escaped(chat) + self._thought(thought)
+
+    def encode(self, chat: Chat, thought: str | None = "") -> Tokens:
+        roles, contents = zip(*chat)
+        if roles not in self._skeletons:
+            self._skeletons[roles] = self._skeleton(chat)
+        if (skeleton := self._skeletons[roles]) is None:
+            return self._whole(self.render(chat, thought))
+        tokens = self._fill(skeleton, contents)
+        return np.append(tokens, self._whole(self._thought(thought))) if self.thinks else tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        # A character may span tokens, and the reply may end in the middle of one.
+        return b"".join(map(self._piece, tokens)).decode(errors="ignore")
+
+    def ends_reply(self, token: int) -> bool:
+        return token in self.vocabulary.stops
+
+    def ends_at_tag(self, tokens: Sequence[int]) -> bool:
+        """Whether a thinking model has just closed its thought, or opened one out of turn."""
+        if not (self.thinks and b">" in self._piece(tokens[-1])):
+            return False
+        return bool(_TAG.search(self.decode(tokens[-len(CLOSE) :])))
+
+    def reply(self, tokens: Sequence[int]) -> str:
+        """Return their text up to any such tag, as a thought if the template opened one."""
+        text = self.decode(tokens)
+        if self.thinks:
+            return _TAG.split(text)[0]
+        return OPEN + text if self._starts_in_thought else text
+
+    def label_pair(self, labels: tuple[str, str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        a, b = map(self.label_tokens, labels)
+        if a[: len(b)] == b[: len(a)]:
+            raise DyadlabError(
+                f"{self.name} can't tell the `labels` '{labels[0]}' and '{labels[1]}' apart: the "
+                "tokens of one begin with all those of the other. Reword one."
+            )
+        return a, b
+
+    def label_tokens(self, label: str) -> tuple[int, ...]:
+        """The tokens with which the model would answer `label`."""
+        if label not in self._labels:
+            if not (spellings := list(self._spellings(label))):
+                raise DyadlabError(
+                    f"{self.name} can't write the label '{label}', so its probability can't be "
+                    "read. Choose other `labels`."
+                )
+            self._labels[label] = min(spellings, key=len)
+        return self._labels[label]
+
+    def label_token(self, label: str) -> int:
+        """For a label that is known to be one token."""
+        (token,) = self.label_tokens(label)
+        return token
+
+    def _piece(self, token: int) -> bytes:
+        return self._tags.get(token) or self.vocabulary.piece(token)
+
+    def _spellings(self, label: str) -> Iterator[tuple[int, ...]]:
+        """As the template writes that answer, and as it would follow the prompt."""
+        question = self._render(_SAMPLE)
+        prompt = self._whole(question).tolist()
+        answered = self._render((*_SAMPLE, Message("assistant", label)), answer=False)
+        for text in (answered, question + label):
+            tokens = self._whole(text).tolist()
+            if tokens[: len(prompt)] == prompt:
+                starts = (tokens[len(prompt) : end + 1] for end in range(len(prompt), len(tokens)))
+                yield from (tuple(s) for s in starts if self.decode(s).strip() == label)
+
+    def forget(self) -> None:
+        self._pieces.clear()
+
+    def _turn_thinking_on(self) -> None:
+        """A thinking model's template opens a thought when on, or closes an empty one when off."""
+        off, on = (self._ending(enable_thinking) for enable_thinking in (False, True))
+        if OPEN not in off + on or CLOSE in on:
+            raise DyadlabError(
+                f"`reasoning: native` needs a model that thinks between {OPEN} and {CLOSE}, and "
+                f"the chat template of {self.name} has no such mode. Use `reasoning: scratchpad`."
+            )
+        self._after_thought = off.partition(CLOSE)[2] or "\n\n"
+        self.thinks = True
+
+    def _ending(self, enable_thinking: bool) -> str:
+        """Set that option, and give what the template then writes after the last turn."""
+        self._options["enable_thinking"] = enable_thinking
+        return _CONTENT.split(self._outline(_SAMPLE))[-1]
+
+    def _thought(self, thought: str | None) -> str:
+        if not self.thinks:
+            return ""
+        if thought is None:
+            return f"{OPEN}\n"
+        return f"{OPEN}\n{escape_markers(thought, self._markers)}\n{CLOSE}{self._after_thought}"
+
+    def _escaped(self, chat: Chat) -> str:
+        return self._render(tuple(Message(r, escape_markers(c, self._markers)) for r, c in chat))
+
+    def _render(self, chat: Chat, answer: bool = True) -> str:
+        chat = chat if self._system_role else without_system_role(chat)
+        text = self._template.render(
+            self._options,
+            messages=[message._asdict() for message in chat],
+            add_generation_prompt=answer,
+            bos_token=self.vocabulary.bos,
+            eos_token=self.vocabulary.eos,
+        )
+        if self.thinks and text.rstrip().endswith(OPEN):  # `_thought` writes that for all models
+            text = text.rstrip().removesuffix(OPEN)
+        lacks_bos = self.vocabulary.adds_bos and not text.startswith(self.vocabulary.bos)
+        return self.vocabulary.bos * lacks_bos + text
+
+    def _outline(self, chat: Chat) -> str:
+        return self._render(
+            tuple(Message(m.role, _PLACEHOLDER.format(i)) for i, m in enumerate(chat))
+        )
+
+    def _takes_system_role(self) -> bool:
+        self._system_role = True
+        try:
+            return _PLACEHOLDER.format(0) in self._outline(_SAMPLE)
+        except jinja2.TemplateError:
+            return False
+
+    def _find_markers(self) -> list[str]:
+        """Special tokens, and role markers that are plain text, like Falcon's <|user|>."""
+        glue = self._special.sub("\n", _CONTENT.sub("\n", self._outline(_SAMPLE)))
+        lines = [line.strip() for line in glue.splitlines()]
+        plain = [line for line in lines if re.search(r"[^\w\s]", line)]
+        texts = [*plain, *self.vocabulary.special]
+        return [text for text in texts if len(text) > 1 and not text[:2].isspace()]
+
+    def _whole(self, text: str) -> Tokens:
+        return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
+
+    def _skeleton(self, chat: Chat) -> list[Piece] | None:
+        """The template's pieces for these roles, or None if they don't add up to the whole."""
+        parts = ["", *self._special.split(self._outline(chat))]
+        skeleton: list[Piece] = [
+            (control, [int(p) if i % 2 else p for i, p in enumerate(_CONTENT.split(text))])
+            for control, text in zip(parts[::2], parts[1::2])
+        ]
+        pieced = self._fill(skeleton, [message.content for message in chat])
+        return skeleton if np.array_equal(pieced, self._whole(self._escaped(chat))) else None
+
+    def _fill(self, skeleton: list[Piece], contents: Sequence[str]) -> Tokens:
+        encoded = []
+        for control, parts in skeleton:
+            key = (control, *[contents[p] if isinstance(p, int) else p for p in parts])
+            if key not in self._pieces:
+                text = "".join(
+                    escape_markers(contents[p], self._markers) if isinstance(p, int) else p
+                    for p in parts
+                )
+                tokens = [self.vocabulary.special[control]] if control else []
+                tokens += self.vocabulary.tokenize(text)
+                self._pieces[key] = np.array(tokens, np.int32).tobytes()
+            encoded.append(self._pieces[key])
+        return np.frombuffer(b"".join(encoded), np.int32)

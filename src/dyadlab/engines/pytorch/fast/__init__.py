@@ -1,0 +1,1 @@
+"""The fast path on an NVIDIA GPU: Triton kernels and CUDA graphs."""
