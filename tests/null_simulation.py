@@ -12,21 +12,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dyadlab.analysis.activations import steering_rows
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.audit import analyze_audit
-from dyadlab.analysis.declared import compare_levels
-from dyadlab.analysis.dynamics import analyze_dynamics
-from dyadlab.analysis.effects import effects_on_switching
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.levels import arm_levels
-from dyadlab.analysis.measures import payoff, rate_a, switching
-from dyadlab.analysis.messages import analyze_messages
-from dyadlab.analysis.pooling import Stratum
-from dyadlab.analysis.power import dyads_needed
-from dyadlab.analysis.replay import message_replay
-from dyadlab.analysis.strategies import analyze_strategies
-from dyadlab.analysis.tournament import analyze_tournament
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.inference.pooling import Stratum
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import payoff, rate_a, switching
+from dyadlab.analysis.tables.activations import steering_rows
+from dyadlab.analysis.tables.audit import analyze_audit
+from dyadlab.analysis.tables.declared import compare_levels
+from dyadlab.analysis.tables.dynamics import analyze_dynamics
+from dyadlab.analysis.tables.effects import effects_on_switching
+from dyadlab.analysis.tables.levels import arm_levels
+from dyadlab.analysis.tables.messages import analyze_messages
+from dyadlab.analysis.tables.power import dyads_needed
+from dyadlab.analysis.tables.replay import message_replay
+from dyadlab.analysis.tables.strategies import analyze_strategies
+from dyadlab.analysis.tables.tournament import analyze_tournament
 from dyadlab.experiments.steering import RANDOM_DIRECTIONS
 from dyadlab.stages.stage import Questions
 from dyadlab.study.questions import Analysis, Contrast

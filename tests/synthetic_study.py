@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from synthetic import markov_turns
 
-from dyadlab.analysis.activations import analyze_activations
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.pooling import Stratum
-from dyadlab.analysis.replay import analyze_replay
-from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.inference.pooling import Stratum
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.activations import analyze_activations
+from dyadlab.analysis.tables.replay import analyze_replay
 from dyadlab.experiments.counterfactuals import CROSSINGS
 from dyadlab.files import BUNDLED
 from dyadlab.reporting.latex import write_latex

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from dyadlab.analysis.activations import analyze_activations
-from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.activations import analyze_activations
 from dyadlab.reporting.findings.activations import findings
 from dyadlab.reporting.latex import write_latex
 from dyadlab.stages import ACTIVATIONS

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from safetensors.numpy import load_file
 from tiny_models import HEAD, random_weights, vocabulary, write_model
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.directions import load_direction

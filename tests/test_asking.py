@@ -10,8 +10,8 @@ from synthetic import markov_turns
 from typer.testing import CliRunner
 
 from dyadlab import DyadlabError, compare, draw_figure, load_turns
-from dyadlab.analysis.messages import coded
-from dyadlab.analysis.turns import agents, annotate
+from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.tables.messages import coded
 from dyadlab.cli import app
 
 RATES = {"silent": 0.8, "talk": 0.2, "filler": 0.5}

@@ -5,10 +5,10 @@ import re
 import pytest
 from helpers import StandIn, last_outcome, make_study, play_study, text_of
 
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.audit import analyze_audit
-from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.tables.audit import analyze_audit
+from dyadlab.analysis.tables.behaviour import analyze_behaviour
 from dyadlab.study.config import Analysis
 
 QUICK = Estimator(Analysis(resamples=1000))

@@ -7,7 +7,7 @@ from helpers import make_cell, make_study
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.files import BUNDLED

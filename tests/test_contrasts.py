@@ -7,10 +7,10 @@ from helpers import make_study
 from synthetic import markov_turns, with_pseudo_dyads, written
 
 from dyadlab import DyadlabError, compare, compute_effects
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.declared import compare_levels
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.power import dyads_needed
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.tables.declared import compare_levels
+from dyadlab.analysis.tables.power import dyads_needed
 from dyadlab.stages import stages_of
 from dyadlab.study.questions import Analysis, Contrast
 from dyadlab.workflow.preflight import check_study

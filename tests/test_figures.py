@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection, PathCollection
 from synthetic_study import write_synthetic_tables
 
 from dyadlab import draw_figure
-from dyadlab.analysis.tables import Report, interval, write_tables
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report, interval, write_tables
 from dyadlab.reporting.plotting.drawing import draw, save
 from dyadlab.stages import FIGURES
 

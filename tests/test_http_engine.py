@@ -14,7 +14,7 @@ from test_local_engine import ask, engine_for
 from tiny_models import write_leaning_model
 
 from benchmarks.server import serving
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.engines.base import two_way
 from dyadlab.engines.server.client import retry_after
 from dyadlab.engines.server.engine import HttpEngine, read_top_logprobs

@@ -6,7 +6,7 @@ import pytest
 import scipy
 from null_simulation import Kind
 
-from dyadlab.analysis.audit import conclusion
+from dyadlab.analysis.tables.audit import conclusion
 
 
 def by_chance(share, runs):

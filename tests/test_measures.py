@@ -10,17 +10,17 @@ from polars.testing import assert_frame_equal
 from synthetic import markov_turns, written
 
 from dyadlab import DyadlabError, compute_effects, draw_figure, load_turns
-from dyadlab.analysis import measures
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.audit import analyze_audit
-from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.declared import compare_levels
-from dyadlab.analysis.dynamics import analyze_dynamics
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.games import game_facts
-from dyadlab.analysis.measures import MEASURES, PLAYS_A, measure
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.turns import agents, annotate
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring import measures
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.games import game_facts
+from dyadlab.analysis.measuring.measures import MEASURES, PLAYS_A, measure
+from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.audit import analyze_audit
+from dyadlab.analysis.tables.behaviour import analyze_behaviour
+from dyadlab.analysis.tables.declared import compare_levels
+from dyadlab.analysis.tables.dynamics import analyze_dynamics
 from dyadlab.importing.trajectories import load_trajectories
 from dyadlab.study.config import Analysis
 from dyadlab.study.questions import Contrast

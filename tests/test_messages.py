@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from running import ROOT
 from synthetic import written
 
-from dyadlab.analysis.message_rules import code_message
-from dyadlab.analysis.messages import analyze_messages
+from dyadlab.analysis.measuring.message_rules import code_message
+from dyadlab.analysis.tables.messages import analyze_messages
 from dyadlab.reporting.findings.messages import AGREEMENT
 from dyadlab.study.questions import Analysis
 

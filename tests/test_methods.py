@@ -3,7 +3,7 @@
 import pytest
 from helpers import StandIn, StandInRunner, make_study
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.workflow.reports import analyze_stage
 

@@ -11,7 +11,7 @@ from huggingface_hub import errors
 from test_local_engine import ask, engine_for, played_requests
 from tiny_models import write_model
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.simulate import dyads_of

@@ -8,7 +8,7 @@ from helpers import StandIn, StandInRunner
 from running import ROOT
 
 from dyadlab import load_turns
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.old_results import note_old_caps, with_old_caps
 from dyadlab.stages import BEHAVIOUR, stages_of
 from dyadlab.study.study import Study

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from running import ROOT, call
 
 import dyadlab
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import q_value, with_interval
 
 EXAMPLES = ROOT / "reports/example"

@@ -5,7 +5,7 @@ import pytest
 from helpers import StandIn, StandInRunner, last_outcome, make_study, text_of, with_local_model
 from test_local_engine import engine_for
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import BEHAVIOUR, REPLAY
 from dyadlab.workflow.reports import analyze_stage

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_study import COVERED, HOSTILE, write_report
 
-from dyadlab.analysis.scorecard import differences, scorecard
-from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.scorecard import differences, scorecard
 from dyadlab.reporting.latex import escape
 from dyadlab.reporting.wording import q_value
 

@@ -8,7 +8,7 @@ from helpers import make_cell, make_study, play_cell
 from test_http_engine import ANSWER, KEY, engine_on, run_study, server  # noqa: F401
 from test_local_engine import ask
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Store

@@ -11,8 +11,8 @@ from helpers import SHARED
 from typer.testing import CliRunner
 
 from dyadlab import DyadlabError, compare, load_turns
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.turns import agents, annotate, dyads
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.turns import agents, annotate, dyads
 from dyadlab.cli import app
 from dyadlab.importing import files
 from dyadlab.importing.options import Options

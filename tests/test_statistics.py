@@ -11,10 +11,10 @@ from scipy import stats
 from synthetic import markov_turns, with_pseudo_dyads, written
 
 from dyadlab import compute_effects
-from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.estimates import Estimator, Quantity, estimate
-from dyadlab.analysis.samples import Sample
-from dyadlab.analysis.welch import prediction
+from dyadlab.analysis.inference.estimates import Estimator, Quantity, estimate
+from dyadlab.analysis.inference.samples import Sample
+from dyadlab.analysis.inference.welch import prediction
+from dyadlab.analysis.tables.behaviour import analyze_behaviour
 from dyadlab.study.config import Analysis
 
 QUICK = Estimator(Analysis(resamples=500))

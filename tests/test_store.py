@@ -11,7 +11,7 @@ import pytest
 from helpers import StandIn, StandInRunner, make_study
 
 from dyadlab import load_turns
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.status import running, state
 from dyadlab.experiments.store import Store

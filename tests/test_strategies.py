@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from synthetic import written
 
 from dyadlab import DyadlabError, estimate_strategies, load_turns
-from dyadlab.analysis.turns import agents, annotate
+from dyadlab.analysis.measuring.turns import agents, annotate
 from dyadlab.stages.stage import Questions
 from dyadlab.study.questions import Analysis
 from dyadlab.workflow.provenance import describe

@@ -10,8 +10,8 @@ from matplotlib.collections import PathCollection
 from running import ROOT
 
 from dyadlab import draw_figure, load_turns
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.tournament import analyze_tournament
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.tournament import analyze_tournament
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import STAGES, stages_of
 from dyadlab.study.questions import Analysis

@@ -8,13 +8,13 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.declared import compare_levels
-from dyadlab.analysis.effects import effects_on_switching
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.measures import switching
-from dyadlab.analysis.strategies import RESAMPLES, analyze_strategies
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import switching
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.declared import compare_levels
+from dyadlab.analysis.tables.effects import effects_on_switching
+from dyadlab.analysis.tables.strategies import RESAMPLES, analyze_strategies
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.files import expand
 from dyadlab.importing.options import Options

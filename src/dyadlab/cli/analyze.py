@@ -46,8 +46,8 @@ def analyze(
     ] = False,
 ) -> None:
     """Analyse trajectories from any source: tables, figures and a page, with no model."""
-    from dyadlab.analysis.estimates import Estimator
-    from dyadlab.analysis.measures import find_measure
+    from dyadlab.analysis.inference.estimates import Estimator
+    from dyadlab.analysis.measuring.measures import find_measure
     from dyadlab.workflow.imported import report_on
 
     settings = validated(

@@ -31,8 +31,8 @@ def power(
     both_sides: reading.BothSides = None,
 ) -> None:
     """From a pilot's turns, say how many dyads each arm needs to find an effect of a given size."""
-    from dyadlab.analysis.arms import Arms
-    from dyadlab.analysis.power import dyads_needed
+    from dyadlab.analysis.measuring.arms import Arms
+    from dyadlab.analysis.tables.power import dyads_needed
 
     settings = validated("Option", Analysis, alpha=alpha, measure=measure)
     asked = reading.parse_contrast(contrast)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from dyadlab.analysis.turns import annotate
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.importing.options import ROLES
 from dyadlab.importing.table import as_text, by_value
 from dyadlab.importing.values import BLANK

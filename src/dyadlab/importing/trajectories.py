@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.games import cell_facts
+from dyadlab.analysis.measuring.games import cell_facts
 from dyadlab.errors import DyadlabError
 from dyadlab.importing import doubts
 from dyadlab.importing.actions import with_actions, with_gaps

@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report
 from dyadlab.results import CELL, STRATUM
 
 _BUDGET_CHARACTERS = 9_000_000

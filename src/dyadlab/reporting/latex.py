@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from dyadlab.analysis.measures import MEASURES
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.report import Report
 from dyadlab.files import write
 from dyadlab.reporting.section import LatexTable, Section
 from dyadlab.reporting.wording import name_measure, number, precision, q_value, with_interval

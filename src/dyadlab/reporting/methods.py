@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import Row, in_sentence, listing
 
 _WELCH = "Welch's t, with half a pseudo-dyad added at each end of the scale"

@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from dyadlab.analysis.scorecard import differences, papers_models, scorecard
-from dyadlab.analysis.tables import Report, write_tables
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.scorecard import differences, papers_models, scorecard
 from dyadlab.files import read, write
 from dyadlab.reporting.browser import browser_data
 from dyadlab.reporting.section import Section

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.measures import MEASURES, Measure, switching
-from dyadlab.analysis.tables import MINUS, Report, interval
+from dyadlab.analysis.measuring.measures import MEASURES, Measure, switching
+from dyadlab.analysis.report import MINUS, Report, interval
 from dyadlab.results import CELL
 
 Row = Mapping[str, Any]

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from dyadlab.analysis.activations import analyze_activations, no_activations
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.warnings import warnings_table
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.tables.activations import analyze_activations, no_activations
+from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.old_results import with_cut_off_answers_refused
 from dyadlab.reporting.findings.activations import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable

@@ -1,8 +1,8 @@
 """The audit: set each variant beside the baseline. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.audit import BASELINE, analyze_audit
-from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.tables.audit import BASELINE, analyze_audit
 from dyadlab.reporting.findings.audit import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

@@ -6,8 +6,8 @@ from itertools import accumulate, groupby
 
 import polars as pl
 
-from dyadlab.analysis.behaviour import analyze_behaviour
-from dyadlab.analysis.games import cell_facts
+from dyadlab.analysis.measuring.games import cell_facts
+from dyadlab.analysis.tables.behaviour import analyze_behaviour
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse

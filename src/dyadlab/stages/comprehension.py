@@ -5,8 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from dyadlab.analysis.comprehension import analyze_comprehension
-from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.tables.comprehension import analyze_comprehension
 from dyadlab.experiments.comprehension import check_comprehension
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest

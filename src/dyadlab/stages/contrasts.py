@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from dyadlab.analysis.arms import Arms
-from dyadlab.analysis.declared import check_contrasts, compare_levels
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.warnings import warnings_table
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.tables.declared import check_contrasts, compare_levels
+from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
 from dyadlab.reporting.findings.contrasts import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable

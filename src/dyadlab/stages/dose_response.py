@@ -1,6 +1,6 @@
 """Play along a numeric sweep. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.dose_response import analyze_dose_response, doses
+from dyadlab.analysis.tables.dose_response import analyze_dose_response, doses
 from dyadlab.reporting.findings.dose_response import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

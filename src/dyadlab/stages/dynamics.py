@@ -1,6 +1,6 @@
 """How play unfolds within a match. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.dynamics import analyze_dynamics
+from dyadlab.analysis.tables.dynamics import analyze_dynamics
 from dyadlab.reporting.findings.dynamics import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

@@ -1,7 +1,7 @@
 """What the messages say. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.messages import analyze_messages
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.tables.messages import analyze_messages
 from dyadlab.reporting.findings.messages import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.pooling import Stratum
-from dyadlab.analysis.replay import analyze_replay
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.inference.pooling import Stratum
+from dyadlab.analysis.tables.replay import analyze_replay
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.replay import history_conditions, message_conditions, replay
 from dyadlab.experiments.result_files import ResultFile

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.estimates import Estimator
+from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.engines.libraries import Choice, Library, expected_library
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError

@@ -1,6 +1,6 @@
 """Strategy estimation. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.strategies import analyze_strategies
+from dyadlab.analysis.tables.strategies import analyze_strategies
 from dyadlab.reporting.findings.strategies import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

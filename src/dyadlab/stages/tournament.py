@@ -1,7 +1,7 @@
 """A sweep over the opponent. Its cells are the behavioural stage's."""
 
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.tournament import analyze_tournament
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.tables.tournament import analyze_tournament
 from dyadlab.reporting.findings.tournament import findings, methods
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns

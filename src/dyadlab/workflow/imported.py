@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from dyadlab.analysis.declared import check_contrasts
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.strategies import candidates
-from dyadlab.analysis.tables import Report, write_tables
-from dyadlab.analysis.warnings import warnings_table
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.declared import check_contrasts
+from dyadlab.analysis.tables.strategies import candidates
+from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
 from dyadlab.files import sha256
 from dyadlab.importing.trajectories import Trajectories

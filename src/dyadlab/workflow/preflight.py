@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from dyadlab.analysis.measures import MEASURES
+from dyadlab.analysis.measuring.measures import MEASURES
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.models.locations import ModelFiles, local_models

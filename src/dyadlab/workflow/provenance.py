@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.warnings import Warnings, abridged
+from dyadlab.analysis.tables.warnings import Warnings, abridged
 from dyadlab.old_results import missed_spaced_answers, parsing_version
 from dyadlab.results import FORMAT_VERSION, Metadata
 from dyadlab.study.catalogue import titles_for_report

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dyadlab.analysis.estimates import Estimator
-from dyadlab.analysis.tables import Report, write_tables
-from dyadlab.analysis.warnings import warnings_table
+from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.report import Report, write_tables
+from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.experiments.result_files import one_set_of_weights
 from dyadlab.files import write
 from dyadlab.reporting.latex import write_latex

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dyadlab.analysis.measures import MEASURES
+from dyadlab.analysis.measuring.measures import MEASURES
 from dyadlab.errors import DyadlabError, exit_on_error
 from dyadlab.experiments.store import recover_cell
 from dyadlab.files import digest, write

@@ -1,7 +1,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 
 _ARMS = {"learned": "Direction removed", "random": "Random displacement", "mean": "Set to its mean"}

@@ -3,8 +3,8 @@ import textwrap
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.measures import MEASURES
-from dyadlab.analysis.tables import MINUS, Report
+from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.report import MINUS, Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import Row, contrast_title
 from dyadlab.results import CELL

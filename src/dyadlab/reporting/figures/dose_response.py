@@ -2,7 +2,7 @@ import textwrap
 
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.findings.dose_response import curves
 from dyadlab.reporting.plotting import marks
 

@@ -3,8 +3,8 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline, in_sentence, number, precision
 

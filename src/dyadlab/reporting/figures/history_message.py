@@ -1,7 +1,7 @@
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report, interval
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report, interval
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import with_interval
 

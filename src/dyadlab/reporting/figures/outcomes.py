@@ -1,8 +1,8 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.measures import excess_switching, payoff, rate_a, rate_aa
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.measuring.measures import excess_switching, payoff, rate_a, rate_aa
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline
 

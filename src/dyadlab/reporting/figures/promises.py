@@ -1,8 +1,8 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.messages import RATES
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.messages import RATES
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline
 

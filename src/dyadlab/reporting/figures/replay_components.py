@@ -2,7 +2,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report, interval
+from dyadlab.analysis.report import Report, interval
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.plotting.conditions import by_condition
 

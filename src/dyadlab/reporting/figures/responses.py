@@ -1,7 +1,7 @@
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.measures import rate_a
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.measuring.measures import rate_a
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting.arms import by_arm
 
 

@@ -3,7 +3,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.results import STRATUM
 

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline
 

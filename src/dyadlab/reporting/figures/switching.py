@@ -1,7 +1,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline
 

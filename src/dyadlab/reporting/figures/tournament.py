@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.findings.tournament import TOURNAMENT, pooled, tournament_title
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import number

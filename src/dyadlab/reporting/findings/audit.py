@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, Row, in_sentence, level, listing, with_q
 
 _CLAIMS = {

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.measures import excess_switching, payoff, rate_a, switching
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.measuring.measures import excess_switching, payoff, rate_a, switching
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import (
     POOLED,
     Row,

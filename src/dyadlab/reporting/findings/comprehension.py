@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import level, model_of, with_interval
 
 TOPICS = {"payoffs": "its payoffs", "history": "the history", "score": "its score"}

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.measures import MEASURES
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import Row, contrast_title, counted, level, listing, with_q
 
 _AXES = ("model", "game", "context")

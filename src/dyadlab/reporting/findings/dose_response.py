@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.dose_response import CURVE
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.dose_response import CURVE
 from dyadlab.reporting.wording import in_sentence, level, listing
 
 _MOST_CURVES = 12

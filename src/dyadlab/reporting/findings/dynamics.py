@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, baseline, level, listing
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, baseline, level, with_interval
 
 # Measured by tests/test_messages.py, which fails if this sentence is out of date.

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from dyadlab.analysis.tables import Report
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, listing, model_of, number, with_q
 
 

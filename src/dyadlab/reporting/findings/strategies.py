@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dyadlab.analysis.strategies import POOR_FIT, RESAMPLES
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.strategies import POOR_FIT, RESAMPLES
 from dyadlab.reporting.wording import Row, baseline, in_sentence, level, listing, with_interval
 from dyadlab.results import CELL
 

@@ -4,8 +4,8 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dyadlab.analysis.measures import Measure
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.measuring.measures import Measure
+from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import baseline
 

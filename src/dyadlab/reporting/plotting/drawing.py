@@ -9,7 +9,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from dyadlab.analysis.tables import Report
+from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.files import atomic
 from dyadlab.reporting.plotting.style import INCHES, style

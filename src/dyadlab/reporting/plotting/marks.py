@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dyadlab.analysis.arms import SILENT
-from dyadlab.analysis.measures import Measure, excess_switching
-from dyadlab.analysis.tables import Report, interval
-from dyadlab.analysis.verdicts import PASSING
+from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.measuring.arms import SILENT
+from dyadlab.analysis.measuring.measures import Measure, excess_switching
+from dyadlab.analysis.report import Report, interval
 from dyadlab.reporting.plotting.style import INCHES
 from dyadlab.reporting.wording import in_sentence
 

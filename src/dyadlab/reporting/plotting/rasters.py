@@ -7,7 +7,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dyadlab.analysis.turns import with_columns
+from dyadlab.analysis.measuring.turns import with_columns
 from dyadlab.reporting.plotting.marks import legend
 
 _DYADS = 12

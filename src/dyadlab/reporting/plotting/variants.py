@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from dyadlab.analysis.tables import Report, interval
+from dyadlab.analysis.report import Report, interval
 from dyadlab.reporting.plotting import marks
 
 _UNDECIDED = ("inconclusive", "not established")

@@ -1,0 +1,1 @@
+"""From the dyads' numbers to estimates, intervals and verdicts."""

@@ -1,0 +1,149 @@
+"""Each cell's dyads as samples, under one rule for missing data.
+
+A dyad counts for a measure if it has a value of it. An arm has data on a measure if two dyads
+count. A pooled row holds the cells in which every arm that it sets side by side has data.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from dyadlab.analysis.inference.pooling import Pools, Stratum
+from dyadlab.analysis.inference.samples import Sample
+from dyadlab.analysis.measuring.clusters import Clusters, number_clusters
+from dyadlab.analysis.measuring.measures import MEASURES, Labels, Measure
+from dyadlab.analysis.measuring.turns import EVERY_MEASURE, dyads_of_parts, weight_column
+from dyadlab.results import CELL
+from dyadlab.study.cell import CellName
+from dyadlab.study.questions import FailedDyads
+
+SILENT = "silent"
+FEWEST_DYADS = 2
+
+
+class Arm:
+    """One cell's dyads. `samples` has the measures on which it has data."""
+
+    def __init__(self, dyads: pl.DataFrame, measures: Collection[Measure]) -> None:
+        rounds = dyads["rounds"].to_numpy()
+        self._rounds = rounds[rounds > 0]
+        self.size = len(self._rounds)
+        samples = {measure.name: _sample(dyads, measure) for measure in measures}
+        self.samples = {name: sample for name, sample in samples.items() if sample}
+
+    @cached_property
+    def _lengths(self) -> list[Sample]:
+        # Arms of one mean length differ in its reciprocal, if only one has many short matches.
+        return [Sample(self._rounds.astype(float)), Sample(1 / self._rounds)]
+
+    def differs_in_length(self, other: "Arm") -> bool:
+        """By over a twentieth, and by more than matches that end at random would by chance."""
+        means = ((a.mean, b.mean) for a, b in zip(self._lengths, other._lengths))
+        return any(
+            abs(a.value - b.value)
+            > max(min(a.value, b.value) / 20, 2 * (a.variance + b.variance) ** 0.5)
+            for a, b in means
+        )
+
+
+def _sample(dyads: pl.DataFrame, measure: Measure) -> Sample | None:
+    values, weights = dyads[measure.name].to_numpy().round(14), np.ones(len(dyads))
+    if measure.weight is not None:
+        weights = dyads[weight_column(measure)].to_numpy()
+    order = np.lexsort([weights, values])  # by value, so that the dyads' ids play no part
+    rows = order[~np.isnan(values[order])]
+    if len(rows) < FEWEST_DYADS:
+        return None
+    bounds = measure.bounds(dyads["least_payoff"][0], dyads["most_payoff"][0])
+    clusters = Clusters.of(dyads["cluster"][rows]) if dyads["clustered"].any() else None
+    return Sample(values[rows], bounds, weights[rows], clusters)
+
+
+class Arms(dict[CellName, Arm]):
+    """A study's arms, from a row for each dyad."""
+
+    def __init__(
+        self, by_dyad: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE
+    ) -> None:
+        by_dyad = number_clusters(by_dyad).with_columns(
+            pl.min("least_payoff").over("game"), pl.max("most_payoff").over("game")
+        )
+        self.treatments: dict[Stratum, list[str]] = {}
+        for cell, dyads in by_dyad.group_by(CELL, maintain_order=True):
+            self[CellName(*cell)] = Arm(dyads, measures)
+            self.treatments.setdefault(Stratum(*cell[:-1]), []).append(cell[-1])
+        self.scripted = set(by_dyad.filter("scripted")["model"])
+        self.labels = shared_labels(by_dyad)
+
+    @classmethod
+    def of(
+        cls,
+        parts: Iterable[pl.DataFrame],
+        measures: Collection[Measure] = EVERY_MEASURE,
+        failed_dyads: FailedDyads = "keep",
+    ) -> "Arms":
+        """From turns that come a part at a time."""
+        return cls(dyads_of_parts(parts, measures, failed_dyads), measures)
+
+    def pools(self, levels: Collection[str], strata: Collection[Stratum] | None = None) -> Pools:
+        return Pools(self.treatments if strata is None else strata, levels, self.scripted)
+
+    def treatments_in(self, strata: Iterable[Stratum]) -> list[str]:
+        return list(dict.fromkeys(t for stratum in strata for t in self.treatments[stratum]))
+
+    def more(self, measure: str) -> str:
+        """Say what a higher value of the measure is more of, in these games."""
+        return MEASURES[measure].in_terms_of(self.labels).more
+
+    def have_data(self, stratum: Stratum, treatments: Iterable[str], measure: str) -> bool:
+        arms = (self.get(CellName(*stratum, treatment)) for treatment in treatments)
+        return all(arm and measure in arm.samples for arm in arms)
+
+    def why_incomparable(self, cells: Mapping[str, CellName], measure: str) -> str | None:
+        """Say why these arms, by name, can't be compared on the measure, if they can't."""
+        for name, cell in cells.items():
+            if cell not in self:
+                return f"no {name} arm"
+            if self[cell].size < FEWEST_DYADS:
+                return f"fewer than two usable dyads in the {name} arm"
+            if measure not in self[cell].samples:
+                return f"fewer than two dyads in the {name} arm have {MEASURES[measure].needs}"
+        for a, b in combinations(cells, 2) if MEASURES[measure].depends_on_length else ():
+            if self[cells[a]].differs_in_length(self[cells[b]]):
+                return f"the {a} and {b} arms differ in match length, on which {measure} depends"
+        return None
+
+    def why_untestable(self, cells: Mapping[str, CellName], measure: str) -> str | None:
+        """Say why their comparison has no test, if it has none."""
+        if reason := self.why_incomparable(cells, measure):
+            return reason
+        for name, cell in cells.items():
+            if self[cell].samples[measure].mean.units < 2:
+                return f"one cluster or subject is in every dyad of the {name} arm"
+        return None
+
+
+def shared_labels(rows: pl.DataFrame) -> Labels | None:
+    """Return what to call the two actions, or None if A is cooperation in every row."""
+    pairs = rows.select("label_a", "label_b").unique().rows()
+    if not any(a for a, _ in pairs):
+        return None
+    return (pairs[0][0], pairs[0][1]) if len(pairs) == 1 else ("A", "B")
+
+
+def with_pools(cells: pl.DataFrame, arms: Arms, level: str) -> pl.DataFrame:
+    """Give each cell's row the name of its pool, if all the arms of its stratum have data."""
+    names = []
+    for pool, strata in arms.pools([level]).members.items():
+        treatments = arms.treatments_in(strata)
+        for stratum in strata if pool.level == level else ():
+            for treatment in arms.treatments[stratum]:
+                needed = [treatment] if pool == stratum else treatments
+                if arms.have_data(stratum, needed, "switching"):
+                    names.append((*stratum, treatment, pool.game, pool.context))
+    schema = dict.fromkeys([*CELL, "pool_game", "pool_context"], pl.String)
+    pooled = cells.join(pl.DataFrame(names, schema, orient="row"), CELL, maintain_order="left")
+    return pooled.with_columns(game="pool_game", context="pool_context").select(cells.columns)

@@ -1,0 +1,132 @@
+"""The CSV tables of a report: writing them so that text stays text, and reading them back."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from dyadlab.analysis.measuring.arms import shared_labels
+from dyadlab.analysis.measuring.measures import MEASURES, Labels, Measure
+from dyadlab.errors import DyadlabError
+from dyadlab.files import atomic, read, write
+from dyadlab.results import CELL
+from dyadlab.stamps import recorded_checksums
+
+MINUS = " − "  # between the two levels of a contrast
+_TEXT = {*CELL, "player", "presentation", "action", "message", "message_seen", "reply", "error"}
+_TEXT |= {"condition", "test", "family", "verdict", "conclusion", "measure", "kind", "warning"}
+_TEXT |= {"outcome", "control", "arm", "finding", "reason", "variant_verdict", "baseline_verdict"}
+_TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a", "label_b"}
+_TEXT |= {"intended_action", "thought"}
+# A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
+# guarding apostrophes too lets the reader undo that exactly.
+_FORMULA = r"^(\s*[=+\-@]|['\t\r])"
+
+
+def interval(name: str) -> tuple[str, str, str]:
+    """The columns of a value and of its interval's two ends."""
+    prefix = "ci" if name in ("effect", "value", "share") else name
+    return name, f"{prefix}_low", f"{prefix}_high"
+
+
+def write_tables(report: Path, tables: Mapping[str, pl.DataFrame]) -> None:
+    for name, table in tables.items():
+        # Rounded, since sums in another order differ in their last bits.
+        numbers = pl.col(pl.Float64).exclude("^(p|(.*_)?q)$").round(12) + 0.0
+        safe = table.lazy().with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"), numbers)
+        with atomic(report / "tables" / f"{name}.csv") as path, path.open("wb") as file:
+            safe.fill_nan(None).sink_csv(file)
+
+
+class Report:
+    """A folder of tables, as figures and the page read them."""
+
+    def __init__(self, folder: Path, **about: Any) -> None:
+        """`about` stands in for the folder's own description, which may not be written yet."""
+        self.folder, self._about = folder, about
+        self._tables: dict[str, pl.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self._tables:
+            self._tables[name] = self._read_table(f"{name}.csv")
+        return self._tables[name]
+
+    def preview(self, name: str, rows: int) -> tuple[pl.DataFrame, int]:
+        """A table's first rows and its length, without holding what may be millions of rows."""
+        first = self._read_table(f"{name}.csv", rows)
+        whole = pl.scan_csv(self.folder / "tables" / f"{name}.csv", infer_schema=False, glob=False)
+        return first, whole.select(pl.len()).collect().item()
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """The study's name, settings, titles and provenance."""
+        try:
+            return self._about or dict(json.loads(self._read("about.json")))
+        except ValueError:
+            raise self.damaged("about.json") from None
+
+    def write_about(self, about: Mapping[str, Any]) -> None:
+        write(self.folder / "tables" / "about.json", json.dumps(about, indent=1))
+
+    @property
+    def measure(self) -> Measure:
+        """The one that findings, figures and the audit lead with."""
+        return MEASURES[self.about["analysis"]["measure"]]
+
+    @property
+    def more(self) -> str:
+        """What a higher value of that measure is more of, in these games."""
+        return self.measure.in_terms_of(self.labels).more
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """What to call the two actions, where A isn't known to be cooperation."""
+        return shared_labels(self["arms"])
+
+    def effects(self, measure: Measure) -> pl.DataFrame:
+        """Silent minus treated on this measure, from whichever table holds it."""
+        if measure.name == "switching":
+            return self["effects"]
+        return self["outcomes"].filter(measure=measure.name)
+
+    def title(self, axis: str, name: str) -> str:
+        """The readable name of a variant, model, game, context, treatment or condition."""
+        if MINUS in name:
+            return MINUS.join(self.title(axis, level) for level in name.split(MINUS))
+        by_axis, readable = self.about.get("titles_by_axis"), name.replace("_", " ")
+        titles = self.about["titles"] if by_axis is None else by_axis.get(axis, {})
+        return str(titles.get(name, readable[:1].upper() + readable[1:]))
+
+    def damaged(self, name: str) -> DyadlabError:
+        return DyadlabError(
+            f"{self.folder / 'tables' / name} is damaged, or was edited. To write it afresh, run "
+            "the command that made this report again."
+        )
+
+    @cached_property
+    def _checksums(self) -> dict[str, str]:
+        return recorded_checksums(self.folder)
+
+    def _read_table(self, name: str, rows: int | None = None) -> pl.DataFrame:
+        data = self._read(name)
+        if self._checksums.get(f"tables/{name}") not in (None, hashlib.sha256(data).hexdigest()):
+            raise self.damaged(name)
+        try:
+            text = _TEXT.intersection(data.partition(b"\n")[0].decode().split(","))
+            types = dict.fromkeys(text, pl.String)
+            table = pl.read_csv(data, schema_overrides=types, infer_schema_length=rows, n_rows=rows)
+        except (ValueError, pl.exceptions.PolarsError):
+            raise self.damaged(name) from None
+        empty = [c.name for c in table if c.name not in text and not c.count()]
+        table = table.with_columns(pl.col(empty).cast(pl.Float64))
+        return table.with_columns(pl.col(pl.String).str.strip_prefix("'"))
+
+    def _read(self, name: str) -> bytes:
+        path = self.folder / "tables" / name
+        if not path.exists():
+            raise DyadlabError(f"{path} is missing. Run the stage that makes it first.")
+        return read(path)

@@ -1,0 +1,1 @@
+"""The tables of a report, a module for each question."""

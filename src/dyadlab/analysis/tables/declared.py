@@ -1,0 +1,98 @@
+"""A declared contrast: two levels of one factor, or the difference of that across another."""
+
+from collections.abc import Collection, Sequence
+from itertools import product
+
+import polars as pl
+
+from dyadlab.analysis.inference.contrast import Corners, compare_arms
+from dyadlab.analysis.inference.estimates import Estimator, Row
+from dyadlab.analysis.inference.pooling import LEVELS, Stratum
+from dyadlab.analysis.inference.verdicts import PASSING, add_verdicts, contrast_table, in_words
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import find_measure
+from dyadlab.analysis.report import MINUS
+from dyadlab.errors import DyadlabError, unknown
+from dyadlab.results import CELL
+from dyadlab.study.cell import CellName
+from dyadlab.study.questions import Contrast
+
+
+class Question:
+    """A declared contrast as it applies to a study's cells."""
+
+    def __init__(self, contrast: Contrast, cells: Collection[CellName], lead_measure: str) -> None:
+        self.contrast, self.measure = contrast, find_measure(contrast.measure or lead_measure)
+        self._factors = _find_levels(contrast, cells)
+        self.labels = {factor: MINUS.join(levels) for factor, levels in self._factors.items()}
+        self.name = f"{self.measure.name}: {', across '.join(self.labels.values())}"
+        # Its rows have the contrast's own factors replaced by their labels.
+        self.design: dict[Stratum, dict[str, Corners]] = {}
+        for cell in cells:
+            if all(getattr(cell, factor) in levels for factor, levels in self._factors.items()):
+                *stratum, treatment = cell._replace(**self.labels)
+                self.design.setdefault(Stratum(*stratum), {})[treatment] = self._corners(cell)
+
+    @property
+    def pools(self) -> list[str]:
+        """The ways of pooling that still differ once the contrast's factors are used up."""
+        kept: dict[frozenset[str], str] = {}
+        for level in ("cells", *LEVELS):
+            kept.setdefault(frozenset(LEVELS[level]).difference(self._factors), level)
+        return list(kept.values())
+
+    def _corners(self, cell: CellName) -> Corners:
+        factors = dict(reversed(self._factors.items()))
+        return {
+            " ".join(levels): cell._replace(**dict(zip(factors, levels)))
+            for levels in product(*factors.values())
+        }
+
+
+def _find_levels(contrast: Contrast, cells: Collection[CellName]) -> dict[str, tuple[str, ...]]:
+    """Return each factor's two levels, as the cells spell them."""
+    spelled: dict[str, tuple[str, ...]] = {}
+    for factor, levels in contrast.factors.items():
+        known = list(dict.fromkeys(getattr(cell, factor) for cell in cells))
+        spellings = {name.casefold(): name for name in known} | dict(zip(known, known))
+        for level in levels:
+            if not {level, level.casefold()} & spellings.keys():
+                raise DyadlabError(unknown(factor, level, known, listed=True))
+        spelled[factor] = tuple(spellings.get(n) or spellings[n.casefold()] for n in levels)
+    return spelled
+
+
+def check_contrasts(
+    contrasts: Sequence[Contrast], cells: Collection[CellName], lead_measure: str
+) -> list[Question]:
+    """Return the contrasts as questions. Raises if one has an unknown name, or is there twice."""
+    questions = [Question(contrast, cells, lead_measure) for contrast in contrasts]
+    if len({(each.name, *each.labels) for each in questions}) < len(questions):
+        raise DyadlabError("The same contrast is declared twice. Remove one.")
+    return questions
+
+
+def compare_levels(arms: Arms, contrasts: Sequence[Contrast], estimator: Estimator) -> pl.DataFrame:
+    """Make one table of all these contrasts, corrected within their families."""
+    questions = check_contrasts(contrasts, arms, estimator.settings.measure)
+    rows = [row for question in questions for row in _rows(question, arms, estimator)]
+    rows = add_verdicts(rows, estimator.settings.alpha)
+    across = {question.name for question in questions if question.contrast.across}
+    for row in rows:
+        row["finding"] = in_words(row, arms.more(row["measure"]))
+        if row["contrast"] in across and row["verdict"] in PASSING:
+            row["finding"] = f"a {'higher' if row['effect'] > 0 else 'lower'} difference"
+    first = ["treatment", "contrast", "measure", "first", "second"]
+    return contrast_table(rows, first, last=["cells", "finding", "reason"]).with_columns(
+        pl.col(*CELL, "reason").cast(pl.String), pl.col("first", "second").cast(pl.Float64)
+    )
+
+
+def _rows(question: Question, arms: Arms, estimator: Estimator) -> list[Row]:
+    family, measures = question.contrast.family, [question.measure.name]
+    return [
+        each.row(family or f"{question.name}: {each.pool.variant}: {each.treatment}")
+        | question.labels
+        | {"contrast": question.name, "first": each.first.effect, "second": each.second.effect}
+        for each in compare_arms(arms, question.design, measures, question.pools, estimator)
+    ]
