@@ -14,7 +14,7 @@ from dyadlab import DyadlabError, compare, load_turns
 from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.measuring.turns import agents, annotate, dyads
 from dyadlab.cli import app
-from dyadlab.importing import files
+from dyadlab.importing.formats import files
 from dyadlab.importing.options import Options
 from dyadlab.importing.trajectories import load_trajectories
 from dyadlab.results import CELL

@@ -16,7 +16,7 @@ from dyadlab.analysis.tables.declared import compare_levels
 from dyadlab.analysis.tables.effects import effects_on_switching
 from dyadlab.analysis.tables.strategies import RESAMPLES, analyze_strategies
 from dyadlab.errors import DyadlabError
-from dyadlab.importing.files import expand
+from dyadlab.importing.formats.files import expand
 from dyadlab.importing.options import Options
 from dyadlab.importing.trajectories import load_trajectories
 from dyadlab.reporting.plotting.drawing import draw

@@ -66,7 +66,7 @@ def read(
     running_totals: bool | None,
     both_sides: bool | None,
 ) -> "Trajectories":
-    from dyadlab.importing.files import expand
+    from dyadlab.importing.formats.files import expand
     from dyadlab.importing.options import Options
     from dyadlab.importing.trajectories import load_trajectories
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from dyadlab.importing.layouts import Reading
+from dyadlab.importing.layouts.long_table import Reading
 from dyadlab.importing.table import some
 from dyadlab.results import CELL
 

@@ -10,15 +10,15 @@ import polars as pl
 
 from dyadlab.analysis.measuring.games import cell_facts
 from dyadlab.errors import DyadlabError
-from dyadlab.importing import doubts
-from dyadlab.importing.actions import with_actions, with_gaps
-from dyadlab.importing.both_sides import with_each_match_once
 from dyadlab.importing.compatibility import check_compatible, own_cells, own_titles
-from dyadlab.importing.files import check_limits
-from dyadlab.importing.layouts import Reading, read_turns
+from dyadlab.importing.formats.files import check_limits
+from dyadlab.importing.layouts.long_table import Reading, read_turns
+from dyadlab.importing.layouts.other_columns import with_other_columns
+from dyadlab.importing.meaning import doubts
+from dyadlab.importing.meaning.actions import with_actions, with_gaps
+from dyadlab.importing.meaning.both_sides import with_each_match_once
+from dyadlab.importing.meaning.payoffs import with_round_payoffs
 from dyadlab.importing.options import Options
-from dyadlab.importing.other_columns import with_other_columns
-from dyadlab.importing.payoffs import with_round_payoffs
 from dyadlab.importing.summary import summary
 from dyadlab.importing.table import ROW, NoRounds, as_text, by_value, some
 from dyadlab.importing.values import fold, refuse

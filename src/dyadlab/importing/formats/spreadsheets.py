@@ -13,9 +13,10 @@ import polars as pl
 
 from dyadlab.errors import DyadlabError
 from dyadlab.files import decode
+from dyadlab.importing.formats.sections import Section, sections, title_above
+from dyadlab.importing.formats.ztree import is_ztree_header, read_ztree
+from dyadlab.importing.layouts.otree import names_of_field
 from dyadlab.importing.options import Options
-from dyadlab.importing.otree import names_of_field
-from dyadlab.importing.sections import Section, sections, title_above
 from dyadlab.importing.table import (
     ROW,
     NoRounds,
@@ -28,7 +29,6 @@ from dyadlab.importing.table import (
     key,
     some,
 )
-from dyadlab.importing.ztree import is_ztree_header, read_ztree
 
 _KINDS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "Text with bars"}
 _NEAR_THE_TOP, _HEADER_WITHIN = 50, 20_000

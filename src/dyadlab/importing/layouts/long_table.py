@@ -7,13 +7,14 @@ from typing import NamedTuple
 import polars as pl
 
 from dyadlab.errors import DyadlabError
-from dyadlab.importing import doubts, lists
-from dyadlab.importing.actions import DRAWN
-from dyadlab.importing.files import read_table
+from dyadlab.importing.formats.files import read_table
+from dyadlab.importing.layouts import lists
+from dyadlab.importing.layouts.other_columns import OTHER
+from dyadlab.importing.layouts.people import paired
+from dyadlab.importing.layouts.roles import FILE, Roles, find_roles, missing
+from dyadlab.importing.meaning import doubts
+from dyadlab.importing.meaning.actions import DRAWN
 from dyadlab.importing.options import NAMING, PEOPLE, Options, is_telling
-from dyadlab.importing.other_columns import OTHER
-from dyadlab.importing.people import paired
-from dyadlab.importing.roles import FILE, Roles, find_roles, missing
 from dyadlab.importing.table import NEST, ROW, NoRounds, Table, as_text, by_value
 from dyadlab.importing.values import cleaned, joined, refuse, spellings, whole_numbers
 from dyadlab.results import CELL

@@ -7,8 +7,8 @@ import polars as pl
 import scipy
 
 from dyadlab.errors import DyadlabError
+from dyadlab.importing.layouts.roles import Roles
 from dyadlab.importing.options import Options
-from dyadlab.importing.roles import Roles
 from dyadlab.importing.table import as_text
 from dyadlab.results import CELL
 

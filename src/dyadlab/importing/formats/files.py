@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from dyadlab.errors import DyadlabError
-from dyadlab.importing.json_files import read_json
+from dyadlab.importing.formats.json_files import read_json
+from dyadlab.importing.formats.spreadsheets import read_delimited, read_workbook
+from dyadlab.importing.formats.statistics_files import SUFFIXES as STATISTICS
+from dyadlab.importing.formats.statistics_files import read_statistics
+from dyadlab.importing.layouts.otree import is_wide_export, unstacked
 from dyadlab.importing.options import Options
-from dyadlab.importing.otree import is_wide_export, unstacked
-from dyadlab.importing.spreadsheets import read_delimited, read_workbook
-from dyadlab.importing.statistics_files import SUFFIXES as STATISTICS
-from dyadlab.importing.statistics_files import read_statistics
 from dyadlab.importing.table import ROW, Table, check_rows, headed, some
 from dyadlab.old_results import read_cell
 from dyadlab.results import read_metadata

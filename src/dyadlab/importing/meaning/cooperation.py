@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from dyadlab.importing.payoffs import with_outcomes
+from dyadlab.importing.meaning.payoffs import with_outcomes
 from dyadlab.results import CELL
 
 # Words that can mean only one thing in a game of two actions.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from dyadlab.errors import DyadlabError
-from dyadlab.importing.cooperation import better_paid, ordered_by_words
+from dyadlab.importing.meaning.cooperation import better_paid, ordered_by_words
 from dyadlab.importing.table import as_text, by_value
 from dyadlab.importing.values import BLANK, fold, folded, refuse
 from dyadlab.results import CELL

@@ -8,8 +8,8 @@ from typing import Literal
 
 import polars as pl
 
+from dyadlab.importing.layouts.roles import Roles
 from dyadlab.importing.options import NUMBERS, PER_SEAT, TEXTS, Options
-from dyadlab.importing.roles import Roles
 from dyadlab.importing.table import ROW, NoRounds, as_text, json_text
 from dyadlab.importing.values import BLANK, fold, refuse
 from dyadlab.results import CELL

@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from dyadlab.errors import DyadlabError
+from dyadlab.importing.layouts.roles import Roles
 from dyadlab.importing.options import LOOKS_LIKE, TELLING, Options
-from dyadlab.importing.roles import Roles
 from dyadlab.importing.table import NEST, ROW, some
 from dyadlab.importing.values import folded
 from dyadlab.results import CELL

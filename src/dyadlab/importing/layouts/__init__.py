@@ -1,0 +1,1 @@
+"""Each arrangement of rows and columns, turned into a row for each player and round."""

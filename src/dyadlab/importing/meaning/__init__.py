@@ -1,0 +1,1 @@
+"""What the values mean: which action is which, and what looks misread."""
