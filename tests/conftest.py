@@ -2,7 +2,8 @@ import os
 
 import pytest
 from hypothesis import settings
-from tiny_models import FAMILIES, write_model
+from support.servers import server  # noqa: F401  (a fixture)
+from support.tiny_models import FAMILIES, write_model
 
 # Seeded and quick.
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from synthetic import markov_turns
+from support.synthetic import markov_turns
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.inference.pooling import Stratum

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from tiny_models import write_leaning_model
+from support.tiny_models import write_leaning_model
 
 from benchmarks import __main__ as benchmark
 from benchmarks import contenders

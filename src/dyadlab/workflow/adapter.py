@@ -1,6 +1,6 @@
 """All that dyadlab reads from, or sets in, Snakemake's `workflow` object.
 
-Snakemake promises none of these attributes. tests/test_adapter.py fails when one changes.
+Snakemake promises none of these attributes. tests/workflow/test_adapter.py fails when one changes.
 """
 
 import os

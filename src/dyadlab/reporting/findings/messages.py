@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, baseline, level, with_interval
 
-# Measured by tests/test_messages.py, which fails if this sentence is out of date.
+# Measured by tests/analysis/test_messages.py, which fails if this sentence is out of date.
 AGREEMENT = (
     "On 200 real messages, the rules agreed with model-labelled codes in 165. They missed 34 of "
     "the 114 promises and proposals, so those shares are likely too low."

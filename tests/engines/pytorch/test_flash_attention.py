@@ -1,0 +1,105 @@
+"""The Triton kernel against plain attention in float32, on the head shapes of real models."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+import triton
+from support.engines import ask
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from dyadlab.engines.local.backend import Feed
+from dyadlab.engines.memory import Machine
+from dyadlab.engines.pytorch.fast import flash_attention, kernel_check
+from dyadlab.engines.pytorch.pack import Pack
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
+from dyadlab.engines.pytorch.paged_cache import PagedCache
+from dyadlab.models.opening import transformers_engine
+from dyadlab.study.config import Settings
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+# Heads, heads of keys, head size, sliding window and soft cap.
+SHAPES = {
+    "qwen2.5-7b": (28, 4, 128, None, None),
+    "falcon3-7b": (12, 4, 256, None, None),
+    "granite3.3-8b": (32, 8, 128, None, None),
+    "gemma2-9b, with a tighter window and cap": (16, 8, 256, 100, 2.0),
+    "smollm2-135m": (9, 3, 64, None, None),
+    "smollm2-1.7b": (32, 32, 64, None, None),
+}
+
+
+@needs_gpu
+@pytest.mark.parametrize("shape", SHAPES)
+def test_it_gives_and_caches_what_plain_attention_does(shape):
+    assert kernel_check.check_kernel(*SHAPES[shape]) < 0.007
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(3, 1, 128, None, None), (2, 2, 256, 100, 2.0)])
+def test_so_it_does_in_tritons_interpreter(shape):
+    """That needs no GPU, but has no bfloat16."""
+    code = f"""
+import torch
+from dyadlab.engines.pytorch.fast.kernel_check import check_kernel
+print(check_kernel(*{shape}, "cpu", torch.float16))
+"""
+    env = os.environ | {"TRITON_INTERPRET": "1"}
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
+
+
+def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, window, cap):
+    """The kernel as it would be launched on a feed of `tokens`. Compiling needs no GPU."""
+    kernel, options = flash_attention._attend, {}
+    launchers = defaultdict(lambda: lambda *_, **given: options.update(given))
+    monkeypatch.setattr(flash_attention, "_attend", launchers)
+    cache = PagedCache(torch.empty(1, 2, 1, kv_heads, PAGE_TOKENS, size), 1, PAGE_TOKENS)
+    pack = Pack([Feed(0, 0, np.zeros(tokens, int))], cache, True)
+    projected = torch.empty(tokens, heads + 2 * kv_heads, size)
+    flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
+    constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
+    types = ["*bf16"] * 4 + ["*i64", "*i64", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(6)}
+    source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
+    return triton.compile(source, GPUTarget("cuda", capability, 32), options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_tile_is_refilled_while_a_product_reads_it(monkeypatch, shape):
+    """An H100 goes on to load the next tile before a product ends, so each needs two buffers.
+
+    With one the result is almost always right, so no comparison of results would show it.
+    """
+    code = compiled(monkeypatch, 90, 2, *SHAPES[shape]).asm["ttgir"]
+    buffers = re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x\d+x\d+xbf16", code)
+    assert len(buffers) == 4  # keys and values, cached and new
+    assert min(map(int, buffers)) >= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tokens", [1, 2])
+@pytest.mark.parametrize("shape", ["qwen2.5-7b", "falcon3-7b"])
+def test_its_tiles_fit_the_shared_memory_of_a_small_gpu(monkeypatch, shape, tokens):
+    """An A10 or an RTX 3090 gives a program 99 KiB."""
+    assert compiled(monkeypatch, 86, tokens, *SHAPES[shape]).metadata.shared <= 99 * 1024
+
+
+@needs_gpu
+def test_a_kernel_that_is_wrong_is_never_used(tiny, monkeypatch):
+    fast = transformers_engine("tiny", tiny["gemma"], Settings(), Machine())
+    right = kernel_check.flash_attention
+    monkeypatch.setattr(kernel_check, "flash_attention", lambda *inputs: 1.02 * right(*inputs))
+    plain = transformers_engine("tiny", tiny["gemma"], Settings(), Machine())
+    assert "plain path: the fast one failed to start" in plain.provenance()["build"]
+    assert "flash attention is wrong on prompts" in plain.provenance()["build"]
+    requests = [ask("Choose one short message. " * n, n) for n in (1, 8, 20)]
+    for ours, theirs in zip(plain.score(requests), fast.score(requests), strict=True):
+        assert ours.logits == pytest.approx(theirs.logits, abs=0.12)

@@ -1,0 +1,47 @@
+"""A fused block against Transformers' own, in Triton's interpreter. Weights are random."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support.tiny_models import FAMILIES, WIDTH
+
+from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.local.backend import Feed
+from dyadlab.engines.pytorch.fast.fused_layers import FusedBlock
+from dyadlab.engines.pytorch.gguf_network import read_network
+from dyadlab.engines.pytorch.pack import Pack
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
+from dyadlab.engines.pytorch.paged_cache import PagedCache
+
+TOKENS = 9
+
+
+@torch.inference_mode()
+def largest_gap(path):
+    network = read_network(path, read_header(path), torch.device("cpu"), torch.float32)[0]
+    block, config = network.model.layers[0], network.config
+    hidden = torch.randn(1, TOKENS, WIDTH, generator=torch.Generator().manual_seed(0))
+    rope = network.model.rotary_emb(hidden, torch.arange(TOKENS)[None])
+    network.set_attn_implementation("eager")
+    causal = torch.full((1, 1, TOKENS, TOKENS), -torch.inf).triu(1)
+    expected = block(hidden, position_embeddings=rope, attention_mask=causal)
+    cache = PagedCache(torch.zeros(1, 2, 1, 1, PAGE_TOKENS, config.head_dim), 1, PAGE_TOKENS)
+    pack = Pack([Feed(0, 0, np.zeros(TOKENS, np.int32))], cache, keep=True)
+    return float((FusedBlock(block, config)(hidden, rope, pack) - expected).abs().max())
+
+
+@pytest.mark.slow
+def test_it_computes_what_the_original_block_does_in_each_architecture(tiny):
+    """In a process of its own, since Triton chooses its interpreter on import."""
+    command = [sys.executable, __file__, *tiny.values()]
+    gaps = subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "1"}).split()
+    assert list(map(float, gaps)) == pytest.approx([0] * len(FAMILIES), abs=1e-4)
+
+
+if __name__ == "__main__":
+    print(*(largest_gap(Path(path)) for path in sys.argv[1:]))

@@ -1,0 +1,123 @@
+"""The torch backend's use of its pages, and its decoding ahead of the host. Weights are random."""
+
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+from support.engines import ask
+from support.studies import StandInRunner, make_cell, play_cell
+from support.tiny_models import random_weights, write_leaning_model, write_model
+
+from dyadlab.engines.memory import HEADROOM, Machine
+from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, pages_for
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.result_files import ResultFile
+from dyadlab.experiments.simulate import simulate, turns_frame
+from dyadlab.game.probe import longest_chat
+from dyadlab.models.opening import llama_engine, transformers_engine
+from dyadlab.study.config import Config, Settings
+
+
+@pytest.fixture
+def engine(tiny):
+    return transformers_engine("tiny", tiny["qwen"], Settings(), Machine("cpu"))
+
+
+def leave_room_for(monkeypatch, engine, pages):
+    free = (pages + 0.5) * engine.backend.network.empty_pool(1).nbytes / HEADROOM
+    monkeypatch.setattr(engine.backend, "_free_for_cache", lambda: free)
+
+
+def test_memory_follows_the_tokens_in_use_and_not_the_longest_chat(engine):
+    common = "x" * 300
+    requests = [ask(f"{common} {n}", n) for n in range(7)] + [ask(common + "y" * 600, 7)]
+    engine.reserve(8, requests[-1].chat, 0)
+    engine.score(requests)
+    short, *_, long = (len(engine.format.encode(request.chat)) for request in requests)
+    # The long chat's pages, and for each short one those from where it parts from the others.
+    parting = pages_for(short) - len(common) // PAGE_TOKENS
+    assert engine.backend.cache.table.pages_touched <= pages_for(long) + 7 * parting + 1
+    assert pages_for(long) + 7 * parting + 1 < 8 * pages_for(long) / 3
+
+
+def test_chats_are_admitted_by_what_they_should_hold_and_not_by_their_limit(engine, monkeypatch):
+    leave_room_for(monkeypatch, engine, 8 * 10)
+    assert engine.backend.allocate(8, 16 * PAGE_TOKENS, expected=10 * PAGE_TOKENS) == 8
+    assert engine.backend.allocate(8, 16 * PAGE_TOKENS, expected=11 * PAGE_TOKENS) == 4
+
+
+def test_a_pool_that_fills_up_halves_the_batch_and_loses_nothing(
+    engine, folder, monkeypatch, caplog
+):
+    def run(digest, batch_size):
+        result = ResultFile(Path(f"{digest}.parquet"), digest, 4)
+        simulate(result, cell, Config(synthetic=True), StandInRunner(engine, batch_size))
+        return result.read()
+
+    cell = make_cell(dyads=4, rounds=3, message_tokens=8)
+    expected, most = run("roomy", 2)[0], engine.backend.cache.table.pages_touched
+    leave_room_for(monkeypatch, engine, most)
+    monkeypatch.setattr("dyadlab.engines.pytorch.backend.fit_slots", lambda wanted, *_: wanted)
+    turns, about = run("tight", 4)
+    assert caplog.text.count("Halving the batch") == 1
+    assert [block["batch_size"] for block in about["blocks"]] == [2, 2]
+    assert turns.equals(expected)
+
+
+@pytest.mark.parametrize("decoding", ["forced", "free"])
+def test_running_ahead_writes_what_waiting_for_each_token_writes(tmp_path, decoding):
+    path = write_leaning_model(tmp_path / "brief.gguf", ["<|im_end|>", "A", "B"], 2.5, lean=6)
+    sampler = {"repeat_penalty": 1.5}
+    cell = make_cell(
+        dyads=4, rounds=3, message_tokens=9, decoding=decoding, parsing="paper", sampler=sampler
+    )
+    engine = transformers_engine("tiny", path, cell.settings, Machine("cpu"))
+    engine.reserve(8, *longest_chat(cell, 0))
+    waited = turns_frame(play_cell(cell, engine))
+    assert set(waited["message_truncated"]) == {True, False}
+
+    engine.backend.runs_ahead, engine.backend.pass_tokens = True, 100
+    engine.reset()
+    with patch.object(engine.backend, "step", wraps=engine.backend.step) as step:
+        assert_frame_equal(turns_frame(play_cell(cell, engine)), waited, abs_tol=1e-5)
+    assert step.call_count > 8
+
+
+def test_early_prompts_are_evaluated_before_later_ones_are_tokenized_and_only_once(engine):
+    cell = make_cell(dyads=4, rounds=2, message_tokens=5)
+    engine.reserve(8, *longest_chat(cell, 0))
+    play_cell(cell, engine)  # its opening is kept
+    encode, counts = engine.format.encode, []
+    engine.format.encode = lambda *given: counts.append(engine.slots.evaluated) or encode(*given)
+    engine.backend.pass_tokens, totals = 100, []
+    for engine.backend.runs_ahead in (False, True):
+        engine.reset()
+        play_cell(cell, engine)
+        totals.append(engine.slots.evaluated)
+        assert (counts[-1] > counts[-8]) == engine.backend.runs_ahead
+    assert totals[0] == totals[1]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_so_it_does_on_a_gpu(tiny):
+    """Steps of up to 64 chats replay one graph, so even their rounding is the same."""
+    engine = transformers_engine("tiny", tiny["qwen"], Settings(), Machine("gpu"))
+    requests = [ask(f"Write {n}", n, "message", 5 + n) for n in range(40)]
+    replies = []
+    for engine.backend.runs_ahead in (False, True):
+        engine.reserve(40, requests[-1].chat, 50)
+        replies.append(engine.generate(requests))
+    assert replies[0] == replies[1]
+    assert len({reply.text for reply in replies[0]}) > 30
+
+
+@pytest.mark.parametrize("open_engine", [llama_engine, transformers_engine])
+def test_logits_that_are_not_numbers_write_no_message(tmp_path, open_engine):
+    weights = random_weights("qwen") | {"output_norm.weight": np.full(256, np.nan)}
+    path = write_model(tmp_path / "damaged.gguf", weights=weights)
+    engine = open_engine("damaged", path, Settings(), Machine())
+    with pytest.raises(DyadlabError, match="damaged gave logits that are not numbers"):
+        engine.generate([ask("Write", 0, "message", 4)])

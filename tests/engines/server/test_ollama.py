@@ -1,0 +1,131 @@
+"""A real Ollama on loopback, serving our own GGUF of SmolLM2-135M-Instruct. Nothing is pulled."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
+from itertools import pairwise, product
+
+import httpx
+import pytest
+from support.engines import engine_for, played_requests
+from support.studies import make_cell, make_study
+
+from dyadlab.engines.server.engine import HttpEngine
+from dyadlab.errors import DyadlabError
+from dyadlab.experiments.simulate import dyads_of
+from dyadlab.game.loop import Agent
+from dyadlab.game.prompts import Outcome, Round
+from dyadlab.models.fetch import fetch
+from dyadlab.models.locations import local_models
+from dyadlab.models.prepare import prepare
+from dyadlab.stages import BEHAVIOUR
+from dyadlab.study.config import Sampler
+from dyadlab.study.definitions import Model
+from dyadlab.study.fields import PAIRS
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("ollama"), reason="no ollama on PATH"),
+]
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("ollama")):
+        (files,) = local_models(make_study(models="smollm2-135m"))
+        fetch(files)
+        prepare(files)
+        return files.weights.absolute()
+
+
+@contextlib.contextmanager
+def serving(weights, **variables):
+    """Yield a model's entry."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    home = weights.parent / "ollama"
+    variables |= {"OLLAMA_HOST": address, "OLLAMA_NO_CLOUD": "1", "HOME": str(home)}
+    options = {"env": os.environ | variables | {"OLLAMA_MODELS": str(home / "models")}}
+    options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    home.mkdir(exist_ok=True)
+    (home / "Modelfile").write_text(f"FROM {weights}\nPARAMETER num_thread 1\n")
+    with subprocess.Popen(["ollama", "serve"], **options) as server:
+        try:
+            for _ in range(300):
+                with contextlib.suppress(httpx.TransportError):
+                    httpx.get(f"http://{address}/api/version")
+                    break
+                time.sleep(0.1)
+            subprocess.run(["ollama", "create", "smol"], cwd=home, check=True, **options)
+            yield {"url": f"http://{address}/v1", "served_as": "smol", "server": "ollama"}
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def entry(weights):
+    with serving(weights) as entry:
+        yield entry
+
+
+def test_it_plays_a_cell_and_counts_the_same_prompt_tokens(entry, weights):
+    with contextlib.chdir(weights.parent):
+        study = make_study(
+            models="m", define={"models": {"m": entry}}, treatments="silent", dyads=2
+        )
+        (job,) = BEHAVIOUR.jobs(study)
+        job.run(study.config.engine)
+        turns, metadata = job.result.read()
+    (block,) = metadata["blocks"]
+    assert (len(turns), block["engines"]["m"]["sampler_left_to_server"]) == (16, {})
+    played = [turn for dyad in dyads_of(turns).values() for turn in dyad]
+    found = list(played_requests(study.cells[0], played))
+    encode = engine_for(weights).format.encode
+    assert block["engines"]["m"]["tokens"]["prompt"] == sum(len(encode(r.chat)) for r in found)
+
+
+@pytest.fixture(scope="module")
+def requests():
+    """A silent agent's prompts in rounds 3 and 4, after each of 16 pairs of outcomes."""
+    agent, found = Agent(make_cell("silent"), 0, 0), []
+    for index, pair in enumerate(product([Outcome(*both) for both in PAIRS], repeat=2)):
+        outcomes = [None, *[Outcome("A", "A")] * (index >= 8), *pair, Outcome("A", "A")]
+        rounds = [
+            Round(number, before, action=after.own)
+            for number, (before, after) in enumerate(pairwise(outcomes), start=1)
+        ]
+        found.append(agent.request("action", rounds)._replace(max_tokens=1))
+    return found
+
+
+def test_the_penalty_changes_its_greedy_choices_as_ours_predicts(entry, weights, requests):
+    choices = {}
+    for penalty in (1, 1.1):
+        sampler = Sampler(temperature=0, repeat_penalty=penalty)
+        ours = engine_for(weights, sampler=sampler).generate(requests)
+        theirs = HttpEngine("m", Model(**entry), sampler, concurrency=1).generate(requests)
+        choices[penalty] = [reply.text.strip() for reply in theirs]
+        # Two builds differ a little in their logits, so a near tie may go either way.
+        clear = [abs(r.score.penalized[0] - r.score.penalized[1]) > 0.3 for r in ours]
+        pairs = [(a.text.strip(), b) for a, b, c in zip(ours, choices[penalty], clear) if c]
+        labelled = [(a, b) for a, b in pairs if {a, b} <= {"A", "B"}]
+        assert len(labelled) >= 5
+        assert all(a == b for a, b in labelled), labelled
+    assert sum({a, b} == {"A", "B"} for a, b in zip(*choices.values())) >= 3
+
+
+def test_a_chat_beyond_the_context_is_refused_and_not_cut(entry, requests):
+    engine = HttpEngine("m", Model(**entry), Sampler(), context_tokens=128)
+    with pytest.raises(DyadlabError, match="context"):
+        engine.generate(requests[-1:])
+
+
+def test_ollamas_own_engine_is_found_to_ignore_the_penalty(weights):
+    with (
+        serving(weights, OLLAMA_NEW_ENGINE="1") as entry,
+        pytest.raises(DyadlabError, match="can't honour repeat_penalty"),
+    ):
+        HttpEngine("m", Model(**entry), Sampler(repeat_penalty=1.1))

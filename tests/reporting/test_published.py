@@ -1,0 +1,127 @@
+"""The published tables follow from the published turns, and the docs from both."""
+
+import re
+import shlex
+from itertools import pairwise
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from support.running import ROOT, call
+
+import dyadlab
+from dyadlab.analysis.report import Report
+from dyadlab.reporting.wording import q_value, with_interval
+
+EXAMPLES = ROOT / "reports/example"
+OVERALL = {"model": "all", "game": "all", "context": "all"}
+TURNS = {
+    "granite": "cells",
+    "smollm2-window": "cells",
+    "smollm2-360m": "tables/transcripts.csv",
+    "smollm2-1.7b": "tables/transcripts.csv",
+}
+
+
+def text(page):
+    return " ".join((ROOT / page).read_text().replace("**", "").split())
+
+
+def overall(name, table="effects"):
+    return Report(EXAMPLES / name)[table].filter(**OVERALL).to_dicts()
+
+
+def test_granites_rates_are_a_plain_count_of_its_turns():
+    for arm in Report(EXAMPLES / "granite")["arms"].to_dicts():
+        path = "granite/cells/{variant}/{model}/{game}/{context}/{treatment}.parquet".format(**arm)
+        turns = pl.read_parquet(EXAMPLES / path).filter(
+            pl.col("error").is_null().all().over("dyad")
+        )
+        agents = turns.sort("round").group_by("dyad", "seat").agg("action")["action"].to_list()
+        changes = [a != b for actions in agents for a, b in pairwise(actions)]
+        assert arm["switching"] == pytest.approx(sum(changes) / len(changes))
+
+
+@pytest.mark.parametrize("name", TURNS)
+def test_the_published_effects_follow_from_the_turns(name):
+    keys, numbers = [*OVERALL, "variant", "treatment"], ["effect", "ci_low", "ci_high", "q"]
+    tables = dyadlab.compute_effects(dyadlab.load_turns(EXAMPLES / name / TURNS[name]))
+    ours, published = (
+        table.drop_nulls("effect").select(*keys, *numbers, "verdict").sort(keys)
+        for table in (tables, Report(EXAMPLES / name)["effects"])
+    )
+    assert_frame_equal(ours, published, abs_tol=1e-9)
+
+
+def test_the_readme_quotes_the_tables():
+    effects = Report(EXAMPLES / "granite")["effects"].drop_nulls("effect")
+    by_cell = effects.filter(pl.col("game") != "all", context="neutral").to_dicts()
+    assert len(by_cell) == 5
+    for row in by_cell + effects.filter(**OVERALL).to_dicts():
+        cells = f"{row['silent']:.1%} | {row['treated']:.1%} | {with_interval(row)}"
+        assert f"{cells} | {q_value(row['q'])} |" in text("README.md")
+    for row in (row for row in overall("granite", "audit_levels") if row["treatment"] == "silent"):
+        cells = f"{row['variant_value']:.1%} | {with_interval(row)} | {q_value(row['q'])} |"
+        assert f"`{row['variant']}`) | {cells}" in text("README.md")
+    for row in overall("smollm2-360m"):
+        assert row["treatment"] != "talk" or with_interval(row) in text("README.md")
+
+
+def test_the_readmes_sentences_on_granite_hold():
+    report, said = Report(EXAMPLES / "granite"), text("README.md")
+    silent = report["arms"].filter(variant="baseline", treatment="silent")
+    assert silent["switching"].to_list() == [1.0] * 4
+    assert "100% of transitions in each of the four games" in said
+    content = report["contrasts"].filter(variant="baseline", measure="switching", **OVERALL)
+    assert f"from talk's (q = {q_value(content['q'].item())})" in said
+    penalty = report["audit"].filter(variant="no-penalty", treatment="talk", **OVERALL)
+    assert f"without the penalty (q = {q_value(penalty['q'].item())})" in said
+
+
+def test_the_counts_in_both_readmes_are_those_of_granites_turns():
+    def turns(variant, game, treatment):
+        return pl.read_parquet(EXAMPLES / f"granite/cells/{variant}/*/{game}/*/{treatment}.parquet")
+
+    said, talk = text("README.md") + text(EXAMPLES / "README.md"), turns("baseline", "*", "talk")
+    switches = (pl.col("action") != pl.col("action").shift()).over("game", "dyad", "seat")
+    dyads = talk.sort("round").with_columns(switches=switches).group_by("game", "dyad")
+    dyads = dyads.agg(always=(pl.col("action") == "A").all(), switching=pl.mean("switches"))
+    assert f"{dyads['always'].sum()} of {len(dyads)} dyads chose A throughout" in said
+    assert f"{(dyads['switching'] > 0.5).sum()} went on switching" in said
+    first, second = (
+        (turns(variant, "prisoners_dilemma", "silent").filter(round=1)["action"] == "A").sum()
+        for variant in ("baseline", "option-order")
+    )
+    assert f"{first} of 12 agents open with A when it is listed first, and {second} when" in said
+    echoes, names = (talk["message"].str.contains(words).sum() for words in ("A or B", r"Agent \d"))
+    assert f"{len(talk)} messages in talk, {echoes} have" in said
+    assert f"{names} name an agent by number" in said
+
+
+def test_the_examples_readme_quotes_the_tables():
+    page = EXAMPLES / "README.md"
+    for row in overall("smollm2-360m") + overall("smollm2-1.7b"):
+        effect, interval = with_interval(row).split(" ", 1)
+        bold = "**" * (row["verdict"] != "inconclusive")
+        assert f"| {bold}{effect}{bold} {interval} |" in page.read_text()
+    for arm in Report(EXAMPLES / "smollm2-window")["arms"].to_dicts():
+        assert f"| {100 * arm['switching']:.1f} |" in text(page)
+
+
+@pytest.mark.slow
+def test_the_page_of_questions_gives_its_own_answers(folder):
+    page, said, found = (ROOT / "docs/questions.md").read_text(), text("docs/questions.md"), {}
+    (folder / "reports").mkdir()
+    (folder / "reports/example").symlink_to(EXAMPLES)
+    exec("".join(re.findall(r"(?s)```py\n(.*?)```", page)), found)
+    for row in (found[name].row(0, named=True) for name in ("talk", "content")):
+        assert f"{with_interval(row)} points, q = {q_value(row['q'])}" in said
+    for row in found["shares"].sort("share").group_by("treatment").last().to_dicts():
+        low, high = (f"{100 * row[end]:.0f}" for end in ("ci_low", "ci_high"))
+        cells = f"{row['share']:.0%} [{low}, {high}] | {row['tremble']:.0%}"
+        assert f"| `{row['treatment']}` | `{row['strategy']}` | {cells} |" in said
+    commands = re.findall(r"(?s)```sh\n(.*?)```", page.replace("\\\n", ""))
+    power, analysis = (call(*shlex.split(command), cwd=folder) for command in commands)
+    needed, cautious = re.search(r" 6 +(\d+) +(\d+)", power).groups()
+    assert f"takes {needed} dyads an arm, or {cautious} if" in said
+    assert " ".join(re.search(r"(?s)```text\n(.*?)```", page)[1].split()) in analysis
