@@ -93,7 +93,8 @@ SUPPOSED = _cue(
 )
 SUBORDINATE = _cue(
     r"\b(?:after|before|once|until|till|while|whereas|although|though|because|since|where|lest"
-    r"|in which|as long as|next time|provided(?: that)?|(?:every|each|any|the) (?:time|round)(?: that)?"
+    r"|in which|as long as|next time|provided(?: that)?"
+    r"|(?:every|each|any|the) (?:time|round)(?: that)?"
     r"|(?:they|you|partner|opponent)(?: \w+)? (?:know|assume|believe|see|think|fear)s?(?: that)?)"
     r" (?:I|we)\b(?:(?!\bI\b).)*\Z"
 )

@@ -39,7 +39,8 @@ def largest_gap(path):
 def test_it_computes_what_the_original_block_does_in_each_architecture(tiny):
     """In a process of its own, since Triton chooses its interpreter on import."""
     command = [sys.executable, __file__, *tiny.values()]
-    gaps = subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "1"}).split()
+    env = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    gaps = subprocess.check_output(command, env=env).split()
     assert list(map(float, gaps)) == pytest.approx([0] * len(FAMILIES), abs=1e-4)
 
 
