@@ -5,8 +5,8 @@ import pytest
 
 from dyadlab.analysis.report import Report, write_tables
 from dyadlab.analysis.tables.activations import analyze_activations
-from dyadlab.reporting.findings.activations import findings
 from dyadlab.reporting.latex import write_latex
+from dyadlab.reporting.sections.activations.findings import findings
 from dyadlab.stages import ACTIVATIONS
 from dyadlab.study.questions import Analysis
 

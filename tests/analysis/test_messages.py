@@ -13,7 +13,7 @@ from support.synthetic import written
 
 from dyadlab.analysis.measuring.message_rules import code_message
 from dyadlab.analysis.tables.messages import analyze_messages
-from dyadlab.reporting.findings.messages import AGREEMENT
+from dyadlab.reporting.sections.messages.findings import AGREEMENT
 from dyadlab.study.questions import Analysis
 
 CASES = [

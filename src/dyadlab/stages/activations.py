@@ -8,8 +8,8 @@ from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.activations import analyze_activations, no_activations
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.old_results import with_cut_off_answers_refused
-from dyadlab.reporting.findings.activations import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
+from dyadlab.reporting.sections.activations.findings import findings, methods
 from dyadlab.stages.activation_jobs import ActivationJobs
 from dyadlab.stages.replay import check_variants, lacks_talk
 from dyadlab.stages.stage import Job, Stage, Tables

@@ -3,8 +3,8 @@
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.tables.audit import BASELINE, analyze_audit
-from dyadlab.reporting.findings.audit import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
+from dyadlab.reporting.sections.audit.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Parts, Questions, Stage, Tables
 from dyadlab.study.study import Study

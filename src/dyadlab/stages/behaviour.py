@@ -13,9 +13,9 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
 from dyadlab.experiments.simulate import simulate, simulate_together
 from dyadlab.old_results import with_cut_off_answers_refused
-from dyadlab.reporting.findings.behaviour import findings
 from dyadlab.reporting.methods import methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
+from dyadlab.reporting.sections.behaviour.findings import findings
 from dyadlab.stages.costs import play_cost
 from dyadlab.stages.play_checks import check_play
 from dyadlab.stages.stage import Job, Sharing, Stage, not_in_study, playing_engine, playing_group

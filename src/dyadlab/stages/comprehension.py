@@ -12,7 +12,7 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest
 from dyadlab.game.comprehension import ANSWER_TOKENS
 from dyadlab.models.locations import ModelFiles
-from dyadlab.reporting.findings.comprehension import findings, methods
+from dyadlab.reporting.sections.comprehension.findings import findings, methods
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import scoring_cost
 from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group

@@ -7,8 +7,8 @@ from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.tables.declared import check_contrasts, compare_levels
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
-from dyadlab.reporting.findings.contrasts import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
+from dyadlab.reporting.sections.contrasts.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Parts, Stage, Tables
 from dyadlab.study.questions import Contrast

@@ -1,8 +1,8 @@
 """Play along a numeric sweep. Its cells are the behavioural stage's."""
 
 from dyadlab.analysis.tables.dose_response import analyze_dose_response, doses
-from dyadlab.reporting.findings.dose_response import findings, methods
 from dyadlab.reporting.section import FigureEntry
+from dyadlab.reporting.sections.dose_response.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Stage
 from dyadlab.study.study import Study

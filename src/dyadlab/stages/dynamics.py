@@ -1,8 +1,8 @@
 """How play unfolds within a match. Its cells are the behavioural stage's."""
 
 from dyadlab.analysis.tables.dynamics import analyze_dynamics
-from dyadlab.reporting.findings.dynamics import findings, methods
 from dyadlab.reporting.section import FigureEntry
+from dyadlab.reporting.sections.dynamics.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Stage
 

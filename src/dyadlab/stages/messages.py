@@ -2,8 +2,8 @@
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.messages import analyze_messages
-from dyadlab.reporting.findings.messages import findings, methods
 from dyadlab.reporting.section import FigureEntry
+from dyadlab.reporting.sections.messages.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Parts, Questions, Stage, Tables
 from dyadlab.study.study import Study

@@ -11,8 +11,8 @@ from dyadlab.experiments.replay import history_conditions, message_conditions, r
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest
 from dyadlab.models.locations import ModelFiles
-from dyadlab.reporting.findings.replay import findings, methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
+from dyadlab.reporting.sections.replay.findings import findings, methods
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import scoring_cost
 from dyadlab.stages.play_checks import check_served_labels

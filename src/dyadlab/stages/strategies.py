@@ -1,8 +1,8 @@
 """Strategy estimation. Its cells are the behavioural stage's."""
 
 from dyadlab.analysis.tables.strategies import analyze_strategies
-from dyadlab.reporting.findings.strategies import findings, methods
 from dyadlab.reporting.section import FigureEntry
+from dyadlab.reporting.sections.strategies.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Stage
 

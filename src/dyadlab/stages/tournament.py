@@ -2,8 +2,8 @@
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.tournament import analyze_tournament
-from dyadlab.reporting.findings.tournament import findings, methods
 from dyadlab.reporting.section import FigureEntry
+from dyadlab.reporting.sections.tournament.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
 from dyadlab.stages.stage import Stage, Tables
 from dyadlab.study.study import Study

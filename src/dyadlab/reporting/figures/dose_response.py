@@ -3,8 +3,8 @@ import textwrap
 from matplotlib.figure import Figure
 
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.findings.dose_response import curves
 from dyadlab.reporting.plotting import marks
+from dyadlab.reporting.sections.dose_response.findings import curves
 
 _MOST_PANELS = 16
 

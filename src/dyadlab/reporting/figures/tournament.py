@@ -5,8 +5,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.findings.tournament import TOURNAMENT, pooled, tournament_title
 from dyadlab.reporting.plotting import marks
+from dyadlab.reporting.sections.tournament.findings import TOURNAMENT, pooled, tournament_title
 from dyadlab.reporting.wording import number
 
 _MOST_PANELS = 12

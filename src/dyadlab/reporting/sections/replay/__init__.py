@@ -1,0 +1,1 @@
+"""The report's section on Experiments 1 and 2."""
