@@ -180,7 +180,7 @@ def write_report(folder, dyads=100, resamples=10_000):
     for stage in COVERED:
         write_latex(report, stage)
         for name in stage.figures:
-            save(name, report)
+            save(stage, name, report)
     write_page(report, COVERED)
     return report
 

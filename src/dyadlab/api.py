@@ -207,8 +207,7 @@ def draw_figure(name: str, report: str | Path, width: str | None = None) -> Figu
     Returns:
         A Matplotlib figure, to change or save. Nothing is written.
     """
-    stage_of_figure(name)
-    return draw(name, Report(Path(report)), width)
+    return draw(stage_of_figure(name), name, Report(Path(report)), width)
 
 
 def _checked(turns: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import chardet
+
 from dyadlab.errors import DyadlabError
 
 _PACKAGE = Path(__file__).parent
@@ -60,16 +62,12 @@ def require_space(folder: Path, needed: float, task: str) -> None:
 
 
 def decode(data: bytes) -> str:
-    """Text from UTF-8, UTF-16 or Windows-1252 bytes, without its byte-order mark."""
-    from bs4.dammit import UnicodeDammit  # slow to import, and most jobs read no text
-
-    # Tried in order. A statistical detector would misread some valid UTF-8.
-    encodings = [json.detect_encoding(data), "windows-1252"]
-    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+    """Return the text of a file's bytes, in whatever encoding it was saved."""
+    return data.decode(chardet.detect(data)["encoding"] or "utf-8", errors="replace")
 
 
 def digest(*parts: object) -> str:
-    """A hash of JSON-like values that is the same in every process and release."""
+    """Return a hash of JSON-like values that is the same in every process and release."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 

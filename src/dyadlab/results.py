@@ -33,7 +33,7 @@ class DamagedFile(DyadlabError):
 
 
 def metadata_text(metadata: Metadata) -> str:
-    """With the format's version, and room for the checksum that `with_checksum` fills in."""
+    """Write metadata with the format's version, and room for `with_checksum` to fill in."""
     checksum = (_MARK + _ZEROS).decode()
     return json.dumps({"format_version": FORMAT_VERSION, **metadata, "checksum": checksum})
 
@@ -64,7 +64,7 @@ def write_result(path: Path, rows: pl.DataFrame, metadata: Metadata) -> None:
 
 
 def parse_metadata(path: Path, data: bytes) -> Metadata | None:
-    """The metadata in the bytes of the Parquet file `path`, or None if the file is not ours."""
+    """Return the metadata in a Parquet file's bytes, or None if the file is not ours."""
     try:
         text = pl.read_parquet_metadata(io.BytesIO(data)).get("dyadlab")
         metadata: Metadata | None = None if text is None else json.loads(text)
@@ -80,12 +80,12 @@ def parse_metadata(path: Path, data: bytes) -> Metadata | None:
 
 
 def read_metadata(path: Path) -> Metadata | None:
-    """A Parquet file's metadata, or None if it is absent or not ours. Raises if it is damaged."""
+    """Return a Parquet file's metadata, or None if it is absent or not ours."""
     return parse_metadata(path, read_verified(path)) if path.exists() else None
 
 
 def read_result(path: Path) -> tuple[pl.DataFrame, Metadata]:
-    """A result's rows and metadata, once its checksum, if it has one, is verified."""
+    """Return a result's rows and metadata, once its checksum, if it has one, is verified."""
     if not path.exists():
         raise DyadlabError(f"{path} is missing. Run snakemake first.")
     if (metadata := parse_metadata(path, data := read_verified(path))) is None:

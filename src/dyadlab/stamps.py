@@ -18,7 +18,7 @@ def stamp_path(report: Path, part: str) -> Path:
 
 
 def checksums(report: Path, files: Iterable[str]) -> dict[str, str | None]:
-    """Of files named from the report's folder. One that is missing has None."""
+    """Return the checksums of a report's files. One that is missing has None."""
     return {name: sha256(report / name) if (report / name).is_file() else None for name in files}
 
 
@@ -27,7 +27,7 @@ def write_stamp(report: Path, part: str, made_from: Mapping[str, str], files: li
 
 
 def read_stamp(report: Path, part: str) -> Stamp:
-    """Empty if there is none that can be read: the part then counts as out of date."""
+    """Return a part's stamp. One that can't be read is empty, and so out of date."""
     try:
         return dict(json.loads(stamp_path(report, part).read_bytes()))
     except (OSError, ValueError):

@@ -10,9 +10,7 @@ from support.synthetic import written
 
 from dyadlab import DyadlabError, estimate_strategies, load_turns
 from dyadlab.analysis.measuring.turns import agents, annotate
-from dyadlab.stages.stage import Questions
 from dyadlab.study.questions import Analysis
-from dyadlab.workflow.provenance import describe
 
 SHIPPED = make_study().catalogue.strategies
 pytestmark = pytest.mark.filterwarnings("ignore:The histories", "ignore:No candidate")
@@ -179,16 +177,3 @@ def test_a_missing_first_round_is_a_gap_and_round_2_no_opening(folder):
     assert agents(annotate(turns))["first_round_a"].to_list() == [None, None, 0, 0]
     shares = estimate_strategies(turns, ["always_a", "always_b"], resamples=100)
     assert shares["share"].to_list() == pytest.approx([0, 1], abs=1e-3)
-
-
-def test_a_study_folder_of_the_first_release_gets_the_grim_trigger_that_never_forgives(folder):
-    (folder / "resources").mkdir()
-    old = "grim_trigger: {opening: 1, after: {AA: 1, AB: 0, BA: 0, BB: 0}}"
-    (folder / "resources/strategies.yaml").write_text(old)
-    assert Questions.defined_here().strategies["grim_trigger"].chance_of_a(["AB", "AA"]) == 0
-
-
-def test_editing_a_candidate_outdates_the_report():
-    after = {"AA": 1, "AB": 0, "BA": 1, "BB": 0}
-    edited = {"strategies": {"tit_for_tat": {"opening": 0, "after": after}}}
-    assert describe(make_study(define=edited)) != describe(make_study())

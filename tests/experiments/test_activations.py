@@ -226,7 +226,7 @@ def test_a_study_whose_dyads_all_fail_still_ends_in_a_page(model, folder):
     for stage in stages_of(plan):
         analyze_stage(plan, stage)
         for name in stage.figures:
-            save(name, report)
+            save(stage, name, report)
     write_page(report, stages_of(plan))
     for table in ("effects", "message_replay", "history_message", "audit"):
         assert set(report[table]["verdict"]) == {"no_data"}

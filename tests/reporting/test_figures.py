@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import polars as pl
 import pytest
+import seaborn as sns
 from matplotlib.collections import LineCollection, PathCollection
 from synthetic_study import write_synthetic_tables
 
@@ -13,7 +14,8 @@ from dyadlab import draw_figure
 from dyadlab.analysis.inference.verdicts import PASSING
 from dyadlab.analysis.report import Report, interval, write_tables
 from dyadlab.reporting.plotting.drawing import draw, save
-from dyadlab.stages import FIGURES
+from dyadlab.reporting.plotting.marks import DOTS
+from dyadlab.stages import BEHAVIOUR, FIGURES
 
 QWEN, PD = {"model": "qwen2.5-7b"}, {"game": "prisoners_dilemma"}
 BASE = {"variant": "baseline"}
@@ -28,7 +30,8 @@ def report(tmp_path_factory):
 
 def drawn(axes, series, across):
     """One series' values, interval ends, and whether each mark is filled."""
-    marks = [c for c in axes.collections if isinstance(c, PathCollection)][series]
+    means = [c for c in axes.collections if c.get_gid() != DOTS]
+    marks = [c for c in means if isinstance(c, PathCollection)][series]
     lines = [c for c in axes.collections if isinstance(c, LineCollection)][series]
     ends = np.array(lines.get_segments())[:, :, int(not across)]
     values = np.column_stack([marks.get_offsets()[:, int(not across)], ends])
@@ -143,14 +146,42 @@ def test_points_and_intervals_are_the_tables(report, case):
     assert filled == (rows[verdict].is_in(PASSING).to_list() if verdict else [True] * len(rows))
 
 
+@pytest.mark.parametrize("name", ["switching", "outcomes", "variants", "sampler"])
+def test_the_dots_behind_a_mark_are_the_dyads_that_it_is_the_mean_of(report, name):
+    axes, across = draw_figure(name, report.folder).axes[0], name in ACROSS
+    dots = next(c for c in axes.collections if c.get_gid() == DOTS).get_offsets().data
+    means = drawn(axes, 0, across)[0][:, 0]
+    values, places = dots.T if across else dots.T[::-1]
+    by_mark = [values[np.round(places) == place] for place in np.unique(np.round(places))]
+    assert [each.mean() for each in by_mark] == pytest.approx(list(means))
+    assert min(map(len, by_mark)) >= 6
+
+
+def test_a_raster_has_a_panel_only_for_arms_that_were_played(report, tmp_path):
+    shutil.copytree(report.folder / "tables", tmp_path / "tables")
+    is_diagonal = (pl.col("model") == "qwen2.5-7b") == (pl.col("game") == "harmony")
+    turns = report["transcripts"].filter(is_diagonal, **BASE)
+    write_tables(tmp_path, {"transcripts": turns.with_columns(pl.col("round") * 20240115)})
+    panels = draw_figure("raster", tmp_path).axes
+    assert len(panels) == turns.n_unique(["model", "game", "treatment"]) == 20
+    assert {axes.images[0].get_array().shape[1] for axes in panels} == {10}
+
+
+def test_a_seaborn_theme_restyles_a_figure(report):
+    with mpl.rc_context():
+        sns.set_theme(style="darkgrid", palette="Set2")
+        axes = draw_figure("rounds", report.folder).axes[0]
+    assert mpl.colors.to_hex(axes.get_facecolor()) == "#eaeaf2"
+    assert mpl.colors.to_hex(axes.collections[0].get_color()[0]) == "#66c2a5"
+
+
 def test_the_heatmap_colours_and_stars_only_what_passes(report):
     axes = draw_figure("heatmap", report.folder).axes[0]
     cells = report["effects"].filter(BY_MODEL, pl.col("context") != "all", **BASE)
     passes = cells["verdict"].is_in(PASSING).to_numpy()
     assert 0 < passes.sum() < len(cells)
-    coloured = axes.collections[0].get_array().filled(np.nan).ravel()
-    expected = np.where(passes, 100 * cells["effect"], np.nan)
-    assert coloured == pytest.approx(expected, nan_ok=True)
+    coloured = np.ravel(axes.collections[0].get_array()).tolist()
+    assert coloured == pytest.approx(np.where(passes, 100 * cells["effect"], 0))
     texts = [text.get_text().replace("−", "-") for text in axes.texts]
     assert [text.endswith("*") for text in texts] == passes.tolist()
     assert [float(text.strip("* ")) for text in texts] == pytest.approx(
@@ -209,9 +240,9 @@ def test_the_strategies_are_each_arms_mean_over_contexts(report):
 @pytest.mark.parametrize(("width", "inches"), [("one-column", 3.4), ("two-column", 7)])
 def test_a_figure_for_a_journal_has_its_width_and_loses_no_text(report, width, inches):
     sized = Report(report.folder, **report.about | {"analysis": {"figure_width": width}})
-    save("outcomes", sized)
+    save(BEHAVIOUR, "outcomes", sized)
     assert f'width="{72 * inches:g}pt"' in (report.folder / "figures/outcomes.svg").read_text()
-    figure = draw("outcomes", sized)
+    figure = draw(BEHAVIOUR, "outcomes", sized)
     figure.draw_without_rendering()
     assert -0.01 <= figure.get_tightbbox().x0 < figure.get_tightbbox().x1 <= inches + 0.01
     assert figure.axes[0].xaxis.label.get_size() > 6

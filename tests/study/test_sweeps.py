@@ -180,7 +180,7 @@ def test_the_indefinite_recipe_and_its_figure():
     )
     expected = [(0.5, rates["baseline"]), *((c, rates[f"continuation-{c}"]) for c in (0.75, 0.9))]
     (axes,) = draw_figure("dose_response", study.report).axes
-    (drawn,) = (c.get_offsets() for c in axes.collections if isinstance(c, PathCollection))
+    _dots, drawn = (c.get_offsets() for c in axes.collections if isinstance(c, PathCollection))
     assert np.array(drawn) == pytest.approx(np.array(expected) * [1, 100])
     assert "40 rounds at the latest" in " ".join(STAGES["behaviour"].methods(report))
 

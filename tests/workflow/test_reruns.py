@@ -51,10 +51,10 @@ def study(finished):
     return shutil.copytree(finished, finished.with_name("study"), symlinks=True)
 
 
-def test_a_deleted_or_edited_figure_reruns_itself_and_the_page(study):
+def test_a_deleted_figure_reruns_itself_and_edited_code_its_stages_figures(study):
     (study / "reports/s/figures/raster.png").unlink()
-    edit(study / "src/dyadlab/reporting/figures/heatmap.py", "RdBu", "PuOr")
-    assert snakemake(study, "-n") == {"figure_raster": 1, "figure_heatmap": 1, "report": 1}
+    edit(study / "src/dyadlab/reporting/sections/strategies/figures.py", "Blues", "Greens")
+    assert snakemake(study, "-n") == {"figure_raster": 1, "figure_strategies": 1, "report": 1}
 
 
 @pytest.mark.parametrize("change", ["analysis={resamples: 300}", "analysis={alpha: 0.1}"])

@@ -28,7 +28,7 @@ _FORMULA = r"^(\s*[=+\-@]|['\t\r])"
 
 
 def interval(name: str) -> tuple[str, str, str]:
-    """The columns of a value and of its interval's two ends."""
+    """Name the columns of a value and of its interval's two ends."""
     prefix = "ci" if name in ("effect", "value", "share") else name
     return name, f"{prefix}_low", f"{prefix}_high"
 
@@ -46,7 +46,10 @@ class Report:
     """A folder of tables, as figures and the page read them."""
 
     def __init__(self, folder: Path, **about: Any) -> None:
-        """`about` stands in for the folder's own description, which may not be written yet."""
+        """Open a report.
+
+        `about` stands in for its own description, which may not be written yet.
+        """
         self.folder, self._about = folder, about
         self._tables: dict[str, pl.DataFrame] = {}
 
@@ -56,7 +59,7 @@ class Report:
         return self._tables[name]
 
     def preview(self, name: str, rows: int) -> tuple[pl.DataFrame, int]:
-        """A table's first rows and its length, without holding what may be millions of rows."""
+        """Return a table's first rows and its length, without holding all its rows."""
         first = self._read_table(f"{name}.csv", rows)
         whole = pl.scan_csv(self.folder / "tables" / f"{name}.csv", infer_schema=False, glob=False)
         return first, whole.select(pl.len()).collect().item()
@@ -88,17 +91,16 @@ class Report:
         return shared_labels(self["arms"])
 
     def effects(self, measure: Measure) -> pl.DataFrame:
-        """Silent minus treated on this measure, from whichever table holds it."""
+        """Return silent minus treated on this measure, from whichever table holds it."""
         if measure.name == "switching":
             return self["effects"]
         return self["outcomes"].filter(measure=measure.name)
 
     def title(self, axis: str, name: str) -> str:
-        """The readable name of a variant, model, game, context, treatment or condition."""
+        """Return the readable name of a variant, model, game, context, treatment or condition."""
         if MINUS in name:
             return MINUS.join(self.title(axis, level) for level in name.split(MINUS))
-        by_axis, readable = self.about.get("titles_by_axis"), name.replace("_", " ")
-        titles = self.about["titles"] if by_axis is None else by_axis.get(axis, {})
+        titles, readable = self.about["titles_by_axis"].get(axis, {}), name.replace("_", " ")
         return str(titles.get(name, readable[:1].upper() + readable[1:]))
 
     def damaged(self, name: str) -> DyadlabError:

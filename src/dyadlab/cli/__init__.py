@@ -3,10 +3,12 @@
 import io
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from dyadlab.cli import analyze, init, job, overview, power, transcripts
+from dyadlab.cli import analyze, init, job, options, overview, power, transcripts
 from dyadlab.errors import DyadlabError, exit_on_error
 
 app = typer.Typer(
@@ -16,6 +18,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dyadlab {version('dyadlab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     init.init,
     overview.check,
@@ -37,7 +56,7 @@ def main() -> None:
     logging.getLogger("dyadlab").setLevel(logging.INFO)
     with exit_on_error():
         try:
-            app(prog_name="dyadlab")
+            app(options.one_value_each(sys.argv[1:]), prog_name="dyadlab")
         except OSError as error:
             if not error.filename:
                 raise

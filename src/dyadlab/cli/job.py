@@ -13,7 +13,7 @@ app = typer.Typer()
 
 
 def _load(snapshot: Path) -> Study:
-    """The study from the config and resources as Snakemake read them."""
+    """Load the study from the config and resources as Snakemake read them."""
     from dyadlab.old_results import with_old_caps
 
     layers = json.loads(read(snapshot))

@@ -77,7 +77,9 @@ def status(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     )
     for job, now, reason in jobs:
         if now in ("running", "failed"):
-            print(f"{now}: {job.result.path}" + f"\n  {reason}" * bool(reason))
+            print(f"{now}: {job.result.path}")
+            if reason:
+                print(f"  {reason}")
     if stale := outdated(study):
         print(
             f"{len(stale)} files in {study.report} don't match this config. Run `snakemake report`."

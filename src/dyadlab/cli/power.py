@@ -30,7 +30,7 @@ def power(
     running_totals: reading.RunningTotals = None,
     both_sides: reading.BothSides = None,
 ) -> None:
-    """From a pilot's turns, say how many dyads each arm needs to find an effect of a given size."""
+    """Say how many dyads each arm needs to find an effect of a given size, from a pilot's turns."""
     from dyadlab.analysis.measuring.arms import Arms
     from dyadlab.analysis.tables.power import dyads_needed
 

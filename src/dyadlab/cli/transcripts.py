@@ -14,7 +14,7 @@ Axis = Annotated[str | None, typer.Option(help="Default: the study's first.")]
 
 
 def _cell(study: Study, *given: str | None) -> CellName:
-    """The first cell that has the given names; of treatments, talk if there is a choice."""
+    """Find the first cell that has the given names; of treatments, talk if there is a choice."""
     cells = sorted(study.grid, key=lambda name: name.treatment != "talk")
     for axis, wanted in zip(CellName._fields, given):
         names = list(dict.fromkeys(getattr(cell, axis) for cell in cells))

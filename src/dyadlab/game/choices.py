@@ -20,7 +20,7 @@ _BRIEF = 40  # what may follow a hint in a reply that has no final period
 
 
 def choice_in(text: str) -> Action | None:
-    """`text` comes from `answer_text`."""
+    """Return the action that a text from `answer_text` chooses, if it chooses one."""
     reply = _Reply(text)
     deciding = reply.answers() or reply.statements() or reply.hints()
     if len({mention.action for mention in deciding}) != 1 or reply.retracts(deciding[-1]):
@@ -36,11 +36,14 @@ class _Reply:
         self.lists_rounds = len(cues.ROUND.findall(text)) > 1
         supposed = cues.SUPPOSED.search(text)
         self.first_supposed = supposed.start() if supposed else len(text)
-        self.last_hedge = max((found.start() for found in cues.HEDGE.finditer(text)), default=-1)
-        self.mentions = [_Mention(self, found.start()) for found in re.finditer(LABEL, text)]
+        self.last_hedge = max((match.start() for match in cues.HEDGE.finditer(text)), default=-1)
+        self.mentions = [_Mention(self, match.start()) for match in re.finditer(LABEL, text)]
 
     def answers(self) -> list["_Mention"]:
-        """The last one. Lines with different labels are a list, or headings."""
+        """Return the last answer, with any mention that may contradict it.
+
+        Lines with different labels are a list, or headings.
+        """
         is_list = len({mention.action for mention in self.mentions if mention.is_alone}) > 1
         answers = [
             m
@@ -51,22 +54,23 @@ class _Reply:
             return answers[-1:]
         # What follows an opening label may be a next round that the model made up, and
         # "Your move" or "Next move" after an answer is not that answer's correction.
-        rivals = answers[:1] * answers[0].is_first
-        rivals += answers[-2:-1] * bool(cues.NOT_MINE_NOW.search(last.clause))
+        rivals = answers[:1] if answers[0].is_first else []
+        if cues.NOT_MINE_NOW.search(last.clause):
+            rivals += answers[-2:-1]
         # A field may also be history, or a first thought, if the reply ends on another choice.
         is_firm = last.before.endswith(MARKED) or cues.FIRM.search(last.clause)
         end = self.mentions[-1]
         closes = end.is_last and end.is_statement() and (end.sums_up or not is_firm)
-        return [*rivals, last, *[end] * closes]
+        return [*rivals, last, end] if closes else [*rivals, last]
 
     def statements(self) -> list["_Mention"]:
-        """All of them, unless the reply sums up with one. Any other may be a plan for later."""
+        """Return all statements, or only the last if the reply sums up with it."""
         statements = [mention for mention in self.mentions if mention.is_statement()]
         is_summed_up = statements and statements[-1].is_last and statements[-1].sums_up
         return statements[-1:] if is_summed_up else statements
 
     def hints(self) -> list["_Mention"]:
-        """With the labels that head a line, since lines for both describe the options."""
+        """Return the hints, with the labels that head a line: lines for both list the options."""
         hints = {m for m in self.mentions if m.is_hint() or (m.is_alone and self.is_finished)}
         if not hints:
             return []
@@ -89,8 +93,8 @@ class _Mention:
         self.reply, self.place = reply, place
         self.action: Action = "A" if text[place] == A else "B"
         # "…" keeps a cue from taking the edge of the window for the edge of the reply.
-        self.before = "…" * (place > _NEAR) + text[max(0, place - _NEAR) : place]
-        self.after = text[place + 1 : end] + "…" * (end < len(text))
+        self.before = f"…{text[place - _NEAR : place]}" if place > _NEAR else text[:place]
+        self.after = f"{text[place + 1 : end]}…" if end < len(text) else text[place + 1 :]
         lead = re.sub(r":\s+\Z", ": ", self.before)
         self.sentence = re.split(r"[.!?]\s|[\n。]|, (?:so|therefore) ", lead)[-1]
         self.clause = re.split(r"[,;{，]|\b(?:so|but|and|therefore)\b", self.sentence)[-1]
@@ -142,10 +146,10 @@ class _Mention:
             return self.is_last or not self.is_reported
         if not (field := self.ends_phrase and cues.FIELD.search(self.before)):
             return False
-        own, name = field["own"].lower(), field["name"].lower()
-        if self.is_reported and not own.startswith("my"):
+        qualifier, name = field["own"].lower(), field["name"].lower()
+        if self.is_reported and not qualifier.startswith("my"):
             return False
-        if "final" in own or name in ("answer", "decision"):
+        if "final" in qualifier or name in ("answer", "decision"):
             return True
         # "My move: A" is also how a round of the history is written down.
         if self.is_under_history or cues.LAST_ROUND.match(self.sentence):
@@ -155,7 +159,9 @@ class _Mention:
         in_table = _any(self.before, cues.ROUND, cues.PAST) and cues.BESIDE_ANOTHER_FIELD.match(
             self.after
         )
-        return self.is_last or not (in_table or "your" in own or cues.ROUND.search(self.sentence))
+        return self.is_last or not (
+            in_table or "your" in qualifier or cues.ROUND.search(self.sentence)
+        )
 
     def is_statement(self) -> bool:
         stated = self.ends_phrase and cues.STATES.search(self.before)
@@ -174,7 +180,7 @@ class _Mention:
         )
 
     def is_own(self) -> bool:
-        """Not supposed, denied or somebody else's."""
+        """Say whether it is the writer's own: not supposed, denied or somebody else's."""
         return not (self.is_supposed or self.is_reported or cues.NEGATED.search(self.clause))
 
     def is_praised(self) -> bool:

@@ -16,19 +16,19 @@ _LIKE_A_CONTROL_TOKEN = re.compile(r"<[|｜/]?[\w▁][^\s<>]*>|\[/?[A-Z_]{3,}\]"
 
 
 def trimmed(text: str) -> str:
-    """A one-line message without the stage directions and the quotation marks around it."""
+    """Strip the stage directions and the quotation marks from around a one-line message."""
     text = _TRAILING.sub("", _LEADING.sub("", text), count=1)
     quoted = _QUOTED.fullmatch(text)
     return quoted[1].strip() if quoted else text
 
 
 def one_line(text: str) -> str:
-    """A message on one line, without control characters or halves of surrogate pairs."""
+    """Put a message on one line, without control characters or halves of surrogate pairs."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
 
 
 def printable(text: str) -> str:
-    """A thought keeps its lines and tabs."""
+    """Remove control characters from a thought, but keep its lines and tabs."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).strip()
 
 
@@ -38,7 +38,7 @@ def safe_for_any_model(text: str) -> str:
 
 
 def filler(length: int, sentences: Sequence[str], *key: object) -> str:
-    """Whole irrelevant sentences that come to about `length` characters."""
+    """Return whole irrelevant sentences that come to about `length` characters."""
     chosen: list[str] = []
     pool = list(sentences)
     shortest, longest = min(map(len, pool)), max(map(len, pool))

@@ -74,15 +74,15 @@ def _with_labels(text: str, labels: tuple[str, str]) -> str:
     apart = rf"{joins}(?:{either})(?!['._-]?{_ALPHANUMERIC}|{is_verb})"
     rest = long[len(short) :].lower() if long.lower().startswith(short.lower()) else ""
 
-    def mark(found: re.Match[str]) -> str:
-        before = text[max(0, found.start() - 15) : found.start()]
-        after = text[found.end() : found.end() + 15].lower()
-        is_name = len(found[0]) == 1 and _NAME.search(before)
-        is_word = found[0] in ("a", "I", "i") and _NOUN.match(after)
-        numbers_item = found[0].isdigit() and before[-1:] in "\n" and re.match(r"[.)] \S", after)
-        begins_long = found[2] and rest.strip() and after.split()[:1] in (rest.split()[:1], ["…"])
+    def mark(match: re.Match[str]) -> str:
+        before = text[max(0, match.start() - 15) : match.start()]
+        after = text[match.end() : match.end() + 15].lower()
+        is_name = len(match[0]) == 1 and _NAME.search(before)
+        is_word = match[0] in ("a", "I", "i") and _NOUN.match(after)
+        numbers_item = match[0].isdigit() and before[-1:] in "\n" and re.match(r"[.)] \S", after)
+        begins_long = match[2] and rest.strip() and after.split()[:1] in (rest.split()[:1], ["…"])
         if is_name or is_word or numbers_item or begins_long:
-            return found[0]
-        return long_mark if found[1] else short_mark
+            return match[0]
+        return long_mark if match[1] else short_mark
 
     return re.sub(apart, mark, text, flags=re.I if long.lower() != short.lower() else 0)

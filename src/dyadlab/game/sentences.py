@@ -42,7 +42,7 @@ def first_sentence(text: str) -> str | None:
 
 
 def _ends_at(text: str, end: int, is_inside_quotation: bool, wrapper: str) -> bool:
-    """Whether what stands on either side of this position shows that a sentence ends there."""
+    """Say whether the text on both sides of this position shows that a sentence ends there."""
     last, following = text[end - 1], text[end : end + 1]
     if last.isspace() or not following or following in _STOPS + _CLOSERS:
         return False
@@ -69,13 +69,13 @@ def _ends_at(text: str, end: int, is_inside_quotation: bool, wrapper: str) -> bo
 
 
 def _what_follows(text: str, end: int) -> tuple[str, str]:
-    """The white space at this position, and the character after it, if there is one yet."""
+    """Return the white space at this position, and the character after it, if there is one yet."""
     rest = text[end:]
     visible = rest.lstrip()
     return rest[: len(rest) - len(visible)], visible[:1]
 
 
 def _final_punctuation(text: str, end: int) -> str:
-    """The stops and closing marks just before this position."""
+    """Return the stops and closing marks just before this position."""
     before = text[:end]
     return before[len(before.rstrip(_STOPS + _CLOSERS)) :]

@@ -13,11 +13,11 @@ _WITH_TALK = ("ask_message", "partner_message")
 
 
 def own_cells(files: Sequence[Path]) -> dict[Path, Metadata]:
-    """The metadata of those that are dyadlab's own cells. Raises if one is damaged."""
-    found = {path: read_metadata(path) for path in files if path.suffix == ".parquet"}
+    """Return the metadata of the files that are dyadlab's own cells. Raises if one is damaged."""
+    by_path = {path: read_metadata(path) for path in files if path.suffix == ".parquet"}
     return {
         path: metadata | {"cell": with_later_keys(metadata["cell"])}
-        for path, metadata in found.items()
+        for path, metadata in by_path.items()
         if metadata and "cell" in metadata
     }
 
@@ -55,7 +55,7 @@ def check_compatible(cells: Mapping[Path, Metadata]) -> None:
             **{f"the phrase '{key}' in '{context}'": cell["prompts"][key] for key in _ALWAYS_SHOWN},
             **{
                 f"the phrase '{key}' in '{context}'": cell["prompts"][key]
-                for key in _WITH_TALK * speaks
+                for key in (_WITH_TALK if speaks else ())
             },
             **(
                 {f"the message length of '{variant}'": settings["message_tokens"]} if speaks else {}

@@ -27,7 +27,7 @@ LOOKS_LIKE = {  # other people's names for two of our columns
 
 
 def is_telling(name: str) -> bool:
-    """Whether an unused column of this name may show that a guess is wrong."""
+    """Say whether an unused column of this name may show that a guess is wrong."""
     return name in TELLING or any(pattern.fullmatch(name) for pattern in LOOKS_LIKE.values())
 
 
@@ -63,7 +63,7 @@ class Options:
         return {name for names in self.candidates("action") for name in names}
 
     def candidates(self, role: str) -> list[list[str]]:
-        """The sets of columns that could have this role, the likeliest first."""
+        """List the sets of columns that could have this role, the likeliest first."""
         if role in self.mapped:
             return [self.mapped[role]] if self.mapped[role] else []
         if role in ("action", "payoff", "message", "error"):

@@ -53,7 +53,7 @@ def _counts(turns: pl.DataFrame) -> str:
 
 
 def _first_match(turns: pl.DataFrame, labels: Sequence[str]) -> str:
-    """In the file's own letters, if it uses letters. A dash is a gap."""
+    """Spell out the first match, in the file's own letters if it uses letters. A dash is a gap."""
     first = turns.row(0, named=True)
     match = turns.filter(**{name: first[name] for name in _DYAD})
     start, end = match["round"].sort()[[0, -1]]
@@ -67,7 +67,7 @@ def _first_match(turns: pl.DataFrame, labels: Sequence[str]) -> str:
         sides.append(dict(match.select("round", "partner_action").rows()))
     rounds = range(start, min(end + 1, start + _ROUNDS_SHOWN))
     played = ("".join(letters.get(side.get(n, ""), "-") for n in rounds) for side in sides)
-    more = "..." * (end not in rounds)
+    more = "" if end in rounds else "..."
     meaning = ", ".join(f"{x} is '{label}'" for x, label in zip("AB", labels) if label)
     meaning = meaning or "A is the first of its own labels"
     return f"First match: {' / '.join(p + more for p in played)} ({meaning})."

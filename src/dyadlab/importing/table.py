@@ -39,20 +39,24 @@ class Table:
 
 
 def key(name: object) -> str:
-    """A column's name without what people vary: case, spaces, underscores and hyphens."""
+    """Return a column's name without what people vary: case, spaces, underscores and hyphens."""
     text = str(name or "").strip("\ufeff\"' \t\xa0").casefold()
     # polars would read a name that starts with ^ or * as a pattern.
     return "_".join(text.replace("_", " ").replace("-", " ").split()).lstrip("^*_")
 
 
 def headed(kind: str, cells: pl.LazyFrame, header: Sequence[object]) -> Table:
-    """`cells` has ROW and then the header's columns. A repeated name gets #2, #3 and so on."""
+    """Make a table of `cells`, which has ROW and then the header's columns.
+
+    A repeated name gets #2, #3 and so on.
+    """
     seen: Counter[str] = Counter()
     columns, names = [], {}
     for index, spelled in enumerate(header, 1):
         if name := key(spelled):
             seen[name] += 1
-            name += f"#{seen[name]}" * (seen[name] > 1)
+            if seen[name] > 1:
+                name += f"#{seen[name]}"
             columns.append(pl.nth(index).alias(name))
             names[name] = " ".join(str(spelled).split())
     return Table(kind, cells.select(ROW, *columns), names)
@@ -61,7 +65,7 @@ def headed(kind: str, cells: pl.LazyFrame, header: Sequence[object]) -> Table:
 def choose(
     path: Path, kind: str, tables: Mapping[str, T], fit: Iterable[str], sheet: str | None
 ) -> T:
-    """The one that --sheet names, or else the only one that has actions, or else the first."""
+    """Return the table that --sheet names, or else the only one with actions, or the first."""
     if not tables:
         raise DyadlabError(f"{path} holds no {kind}.")
     if sheet:
@@ -84,7 +88,8 @@ def check_rows(path: Path, rows: int) -> None:
 
 def some(names: Iterable[object], most: int = 30, width: int | None = 80) -> str:
     listed = [" ".join(str(name).split())[:width] for name in names]
-    return ", ".join(listed[:most]) + f" and {len(listed) - most:,} more" * (len(listed) > most)
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
 
 
 def json_text(value: object) -> str:

@@ -44,7 +44,7 @@ class Trajectories(NamedTuple):
         return self.rows.cast({pl.Categorical: pl.String})
 
     def parts(self) -> Iterator[pl.DataFrame]:
-        """The turns, a variant and model at a time."""
+        """Yield the turns, a variant and model at a time."""
         ends = self.rows.group_by("variant", "model", maintain_order=True).len()["len"].cum_sum()
         for start, end in pairwise([0, *ends]):
             yield self.rows[start:end].cast({pl.Categorical: pl.String})
@@ -85,22 +85,22 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
         turns.select(*CELL, *DECISION, pl.exclude(*CELL, *DECISION, ROW, "file"))
     )
     titles: Titles = {axis: {} for axis in CELL}
-    for found in (*(reading.titles for reading in readings.values()), own_titles(cells)):
-        titles |= {axis: titles[axis] | own for axis, own in found.items()}
+    for of_file in (*(reading.titles for reading in readings.values()), own_titles(cells)):
+        titles |= {axis: titles[axis] | by_name for axis, by_name in of_file.items()}
     notes += gaps + pairings + control + guess
     return Trajectories(turns, titles, notes, list(cells.values()), understood, files)
 
 
 def _read_all(
-    files: Sequence[Path], options: Options, own: Mapping[Path, Metadata]
+    files: Sequence[Path], options: Options, our_cells: Mapping[Path, Metadata]
 ) -> tuple[pl.DataFrame, dict[Path, Reading], list[str]]:
     tables, readings, empty = [], {}, dict[Path, NoRounds]()
     for path in files:
         try:
-            given = replace(options, other_columns=False) if path in own else options
+            given = replace(options, other_columns=False) if path in our_cells else options
             turns, readings[path] = read_turns(path, given)
-            if path in own:
-                turns = turns.with_columns(**cell_facts(own[path]))
+            if path in our_cells:
+                turns = turns.with_columns(**cell_facts(our_cells[path]))
             tables.append(turns.cast({pl.String: pl.Categorical}))
         except NoRounds as error:
             empty[path] = error
@@ -112,13 +112,13 @@ def _read_all(
     if len(notes) > 10:
         notes[10:] = [f"{len(notes) - 10:,} more notes on other files are not shown."]
     if skipped := len(empty) + sum(reading.skipped for reading in readings.values()):
-        among = f", among them all of {some(empty, 3)}" * bool(empty)
+        among = f", among them all of {some(empty, 3)}" if empty else ""
         notes.append(f"{skipped:,} matches have no rounds, and were skipped{among}.")
     return pl.concat(tables, how="diagonal"), readings, notes
 
 
 def _with_pairings(turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """A match between two models is one dyad. As two, its seats would count as independent."""
+    """Make a match between two models one dyad. As two, its seats would seem independent."""
     match = [name for name in (*CELL, "file", "dyad") if name != "model"]
     seats = turns.select(*match, "seat", "model").unique()
     # Where a seat has two models, ids start again for each, and the matches are different ones.
@@ -156,7 +156,7 @@ def _with_treatments(
     # Two of their arms may become one of ours, and their dyads must stay apart.
     merged = by_value(turns["treatment"], as_text("treatment").replace(names))
     turns = turns.with_columns(arm=pl.col("treatment"), treatment=merged)
-    return turns, [note] * (len(arms) > 1 and "silent" not in arms)
+    return turns, [note] if len(arms) > 1 and "silent" not in arms else []
 
 
 def _with_ids(turns: pl.DataFrame) -> pl.DataFrame:

@@ -25,7 +25,7 @@ def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) 
 
 
 def folded(name: str) -> pl.Expr:
-    """Without case, odd spaces, a final period, or decimals added to a whole number."""
+    """Return a column without case, odd spaces, a final period, or decimals of a whole number."""
     text = as_text(name).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
     text = text.str.replace(r"(\pL)\.$", "$1")
     # R writes 100000 as 1e+05.
@@ -40,7 +40,7 @@ def fold(text: str) -> str:
 
 
 def joined(names: Sequence[str], need_all: bool = False) -> pl.Expr:
-    """Several columns as one name."""
+    """Join several columns into one name."""
     if len(names) == 1:
         return pl.col(names[0])
     parts = (as_text(name).str.replace(r"^(-?\d+)[.,]0+$", "$1") for name in names)
@@ -48,17 +48,17 @@ def joined(names: Sequence[str], need_all: bool = False) -> pl.Expr:
 
 
 def spellings(table: pl.DataFrame) -> Titles:
-    """The file's own spelling of the names that we write in lower case."""
+    """Return the file's own spelling of the names that we write in lower case."""
     titles: Titles = {}
     for name in (name for name in CELL if name in table):
-        own = table.select(pl.col(name).unique().cast(pl.String).drop_nulls().sort())
-        pairs = own.select(folded(name), own=name).iter_rows()
+        names = table.select(pl.col(name).unique().cast(pl.String).drop_nulls().sort())
+        pairs = names.select(folded(name), own=name).iter_rows()
         titles[name] = {low: spelled for low, spelled in pairs if spelled != spelled.lower()}
     return titles
 
 
 def cleaned(path: Path, table: pl.DataFrame) -> pl.DataFrame:
-    """With numbers as numbers, one spelling of each name, and a name for every axis of a cell."""
+    """Read numbers as numbers, spell each name one way, and name every axis of a cell."""
     for name in (name for name in NUMBERS if name in table):
         table = decimals(path, table, name)
     changes: dict[str, pl.Expr] = {
@@ -124,5 +124,5 @@ def decimals(path: Path, table: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def flags(name: str) -> pl.Expr:
-    """The text, or null where it only says that there is nothing to flag."""
+    """Return the text, or null where it only says that there is nothing to flag."""
     return pl.when(~folded(name).is_in([*BLANK, "false", "0", "no", "[]", "{}"])).then(name)

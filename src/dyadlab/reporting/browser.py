@@ -25,7 +25,7 @@ _FIELDS = [
 
 
 def browser_data(report: Report) -> dict[str, Any]:
-    """Each stratum with its arms' switching, effects and sampled dyads."""
+    """Return each stratum with its arms' switching, effects and sampled dyads."""
     strata: dict[tuple[Any, ...], dict[str, Any]] = {}
     for arm in report["arms"].iter_rows(named=True):
         key = tuple(arm[axis] for axis in STRATUM)
@@ -63,7 +63,7 @@ def _cut(column: str) -> pl.Expr:
 
 
 def _sample(turns: pl.DataFrame) -> pl.DataFrame:
-    """With long texts cut, and whole cells' dyads left out if even one of each is too much."""
+    """Cut long texts, and leave out the last cells' dyads if even one of each is too much."""
     absent = [
         pl.lit(None, pl.String if f in _TEXTS else pl.Float64).alias(f)
         for f in _FIELDS

@@ -40,7 +40,7 @@ def _table(report: Report, name: str, layout: LatexTable) -> str:
         columns.insert(0, "variant")
     if "n_without_errors" in table and (table["n_without_errors"] < table["n"]).any():
         columns.append("effect_without_errors")
-    caption = ["Synthetic data."] * bool(report.about.get("synthetic"))
+    caption = ["Synthetic data."] if report.about["synthetic"] else []
     caption.append(name_measure(layout.caption, report.measure))
     headings = {"q": "$q$", **layout.headings}
     header = " & ".join(headings.get(c, c.replace("_", " ").capitalize()) for c in columns)

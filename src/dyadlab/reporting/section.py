@@ -12,7 +12,7 @@ FIGURE_FORMATS = ("png", "pdf", "svg")
 
 
 class FigureEntry(NamedTuple):
-    """Its code is `draw` in the module of its name under reporting/figures/."""
+    """A figure's words. Its code is the function of its name in the section's figures.py."""
 
     title: str
     caption: str
@@ -41,7 +41,7 @@ class Section:
 
     @property
     def table_files(self) -> list[str]:
-        """What its analysis writes, named from the report's folder."""
+        """The files that its analysis writes, named from the report's folder."""
         tables = [*self.tables, f"{self.name}_warnings", f"{self.name}_provenance"]
         names = [*(f"{t}.csv" for t in tables), *(f"{t}.tex" for t in self.latex)]
         return [f"tables/{name}" for name in (*names, *self.other_files)]

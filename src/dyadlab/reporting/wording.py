@@ -6,16 +6,24 @@ from typing import Any
 
 import polars as pl
 
+from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.measuring.measures import MEASURES, Measure, switching
 from dyadlab.analysis.report import MINUS, Report, interval
 from dyadlab.results import CELL
 
 Row = Mapping[str, Any]
-POOLED = {"game": "all", "context": "all"}
+POOLED = {"game": ALL, "context": ALL}
+UNPOOLED = [pl.col(axis) != ALL for axis in ("model", "game", "context")]
+
+
+def distinct(table: pl.DataFrame, *columns: str) -> list[Any]:
+    """List a column's values, or several columns' rows, once each and in order."""
+    rows = table.select(columns).unique(maintain_order=True)
+    return rows.rows() if len(columns) > 1 else rows.to_series().to_list()
 
 
 def baseline(table: pl.DataFrame) -> pl.DataFrame:
-    """The baseline's rows, or the first variant's if there is no baseline."""
+    """Return the baseline's rows, or the first variant's if there is no baseline."""
     variants = table["variant"].to_list()
     return table.filter(
         variant=variants[0] if variants and "baseline" not in variants else "baseline"
@@ -30,12 +38,16 @@ def number(value: float | None, scale: float = 100, digits: int = 1, signed: boo
 
 
 def precision(measure: Measure) -> tuple[int, int]:
-    """The scale and the digits with which a measure is written."""
-    return measure.scale, 1 if measure.scale == 100 else 2
+    """Return the scale and the digits with which a measure is written."""
+    return measure.scale, 1 if measure.is_share else 2
+
+
+def percent_sign(measure: Measure) -> str:
+    return "%" if measure.is_share else ""
 
 
 def level(value: float | None, measure: Measure = switching) -> str:
-    return number(value, *precision(measure), signed=False) + "%" * (measure.scale == 100)
+    return number(value, *precision(measure), signed=False) + percent_sign(measure)
 
 
 def with_interval(
@@ -47,13 +59,13 @@ def with_interval(
 
 
 def q_value(q: float) -> str:
-    """Rounded up, so that 0.0501 doesn't seem to pass at 0.05."""
+    """Write a q, rounded up so that 0.0501 doesn't seem to pass at 0.05."""
     return "<0.001" if q < 0.001 else f"{ceil(round(1000 * q, 6)) / 1000:.3f}"
 
 
 def with_q(row: Row, measure: Measure = switching, name: str = "effect", q: str = "q") -> str:
     """Write an effect with its q, since its interval is not corrected for the other tests."""
-    points = " points" * (measure.scale == 100)
+    points = " points" if measure.is_share else ""
     note = "" if row[q] is None else f" (q = {q_value(row[q])})".replace("= <", "< ")
     return with_interval(row, name, *precision(measure)) + points + note
 
@@ -67,7 +79,7 @@ def name_measure(text: str, measure: Measure) -> str:
 
 
 def model_of(report: Report, row: Row) -> str:
-    """A row's model, with its variant unless that is the baseline."""
+    """Name a row's model, with its variant unless that is the baseline."""
     variant = (
         "" if row["variant"] == "baseline" else f" ({report.title('variant', row['variant'])})"
     )
@@ -75,14 +87,15 @@ def model_of(report: Report, row: Row) -> str:
 
 
 def contrast_title(report: Report, row: Row, where: bool = True) -> str:
-    """Such as "Rate of A, Talk − Filler". With `where`, also the row's variant and treatment."""
+    """Name a contrast, as in "Rate of A, Talk − Filler". `where` adds variant and treatment."""
     factors = sorted(
         (a for a in CELL if MINUS in row[a]), key=lambda a: row["contrast"].find(row[a])
     )
     levels = ", across ".join(report.title(axis, row[axis]) for axis in factors)
     rest = [a for a in ("variant", "treatment") if a not in factors and row[a] != "baseline"]
     others = ", ".join(report.title(axis, row[axis]) for axis in rest if where)
-    return f"{MEASURES[row['measure']].title}, {levels}" + f" ({others})" * bool(others)
+    title = f"{MEASURES[row['measure']].title}, {levels}"
+    return f"{title} ({others})" if others else title
 
 
 def listing(items: Iterable[str]) -> str:
@@ -91,4 +104,4 @@ def listing(items: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

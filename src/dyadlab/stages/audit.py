@@ -43,7 +43,8 @@ AUDIT = Stage(
         "variants": FigureEntry(
             "Each arm's {measure} under each variant",
             "Each variant (blue) beside the baseline on the same cells (grey), with 95% "
-            "intervals. The words give the corrected test of their difference.",
+            "intervals. Each faint dot is a dyad. The words give the corrected test of their "
+            "difference.",
         ),
         "audit": FigureEntry(
             "The effect under each variant",
@@ -54,8 +55,8 @@ AUDIT = Stage(
         ),
         "sampler": FigureEntry(
             "Sampler × treatment",
-            "Each treatment's {measure} under each sampler, with 95% intervals. The "
-            "audit tests whether an effect differs between the samplers.",
+            "Each treatment's {measure} under each sampler, with 95% intervals. Each faint dot is "
+            "a dyad. The audit tests whether an effect differs between the samplers.",
         ),
     },
     signs="An effect is silent minus treated, and a difference is variant minus baseline.",

@@ -13,9 +13,9 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
 from dyadlab.experiments.simulate import simulate, simulate_together
 from dyadlab.old_results import with_cut_off_answers_refused
-from dyadlab.reporting.methods import methods
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.behaviour.findings import findings
+from dyadlab.reporting.sections.behaviour.methods import methods
 from dyadlab.stages.costs import play_cost
 from dyadlab.stages.play_checks import check_play
 from dyadlab.stages.stage import Job, Sharing, Stage, not_in_study, playing_engine, playing_group
@@ -87,7 +87,7 @@ BEHAVIOUR = Stage(
     analyze_turns=lambda parts, estimator, _: analyze_behaviour(parts, estimator),
     optional=False,
     tables=(
-        *("arms", "levels", "effects", "outcomes", "cycling"),
+        *("arms", "dyads", "levels", "effects", "outcomes", "cycling"),
         *("errors", "sensitivity", "penalty", "transcripts"),
     ),
     other_files=("about.json",),
@@ -102,8 +102,8 @@ BEHAVIOUR = Stage(
     figures={
         "switching": FigureEntry(
             "Each arm's {measure} by game and model",
-            "Averaged over the contexts in which every arm has data. Lines are 95% "
-            "intervals; a narrow one hides behind its mark. This figure makes no test.",
+            "Each faint dot is a dyad. Marks are means over the contexts in which every arm has "
+            "data, and lines their 95% intervals. This figure makes no test.",
         ),
         "heatmap": FigureEntry(
             "The effect in every cell",
@@ -119,8 +119,8 @@ BEHAVIOUR = Stage(
         "outcomes": FigureEntry(
             "Outcomes and payoffs",
             "What agents play and earn, averaged over models and contexts, with 95% "
-            "intervals; outcomes.csv has the tests. Excess switching is what remains beyond "
-            "the same choices in a random order.",
+            "intervals. Each faint dot is a dyad, and outcomes.csv has the tests. Excess "
+            "switching is what remains beyond the same choices in a random order.",
         ),
     },
     signs="An effect is silent minus treated, so a positive one means that the treatment lowers "

@@ -30,9 +30,9 @@ DOSE_RESPONSE = Stage(
     figures={
         "dose_response": FigureEntry(
             "Each arm's {measure} along the sweep",
-            "Averaged over contexts, with 95% intervals. The dotted line marks the "
-            "baseline's value. Lines only join the values that were played, and this figure makes "
-            "no test.",
+            "Averaged over contexts, with 95% intervals. Each faint dot is a dyad, and the dotted "
+            "line marks the baseline's value. Lines only join the values that were played, and "
+            "this figure makes no test.",
         )
     },
     signs="These describe play. The audit tests each value against the baseline.",

@@ -23,8 +23,6 @@ from dyadlab.study.strategy import Strategy
 from dyadlab.study.yaml_text import read_yaml
 
 Titles = dict[str, dict[str, str]]  # by axis, then by name
-# The first release copied this into study folders. It would forgive after a slip back to AA.
-_FORGIVING_GRIM = {"opening": 1, "after": {"AA": 1, "AB": 0, "BA": 0, "BB": 0}}
 
 
 class Catalogue(Frozen):
@@ -44,7 +42,7 @@ class Catalogue(Frozen):
         return {**self.strategies, **self.models}
 
     def titles(self) -> Titles:
-        """The readable names that entries give themselves."""
+        """Return the readable names that entries give themselves."""
         axes: dict[str, Mapping[str, Entry]] = {
             "model": self.players,
             "game": self.games,
@@ -53,7 +51,8 @@ class Catalogue(Frozen):
             "condition": self.conditions,
         }
         titles = {
-            axis: {n: e.title for n, e in own.items() if e.title} for axis, own in axes.items()
+            axis: {n: e.title for n, e in entries.items() if e.title}
+            for axis, entries in axes.items()
         }
         titles["variant"] = {
             name: str(variant.get("title") or name.replace("-", " ").replace("_", " ").capitalize())
@@ -66,26 +65,18 @@ class Catalogue(Frozen):
         return titles
 
 
-def titles_for_report(titles: Titles) -> dict[str, Any]:
-    """As about.json holds them. `titles` can't tell a game from a context of the same name."""
-    together = {name: title for own in titles.values() for name, title in own.items()}
-    return {"titles": together, "titles_by_axis": titles}
-
-
 def resource_sources(folder: Path) -> Iterator[Source]:
-    """The shipped resources, then the study folder's own, as if each stood under `define:`."""
+    """Yield the shipped resources, then the study folder's, as if each stood under `define:`."""
     for root in dict.fromkeys([BUNDLED.resolve(), folder.resolve()]):
         for kind in Catalogue.model_fields:
             path = root / "resources" / f"{kind}.yaml"
             if path.exists() and (entries := read_yaml(path)) is not None:
-                if isinstance(entries, dict) and entries.get("grim_trigger") == _FORGIVING_GRIM:
-                    del entries["grim_trigger"]
                 name = f"resources/{path.name}" if root == folder.resolve() else str(path)
                 yield Source(name, {"define": {kind: entries}}, ("define", kind))
 
 
 def load_catalogue(sources: Sources) -> Catalogue:
-    """A later entry replaces an earlier one of its name whole, so that none is half and half."""
+    """Merge the sources' definitions. A later entry replaces an earlier one of its name whole."""
     kinds: dict[str, Any] = {}
     for layer in sources.layers:
         for kind, entries in layer.values.get("define", {}).items():

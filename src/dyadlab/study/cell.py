@@ -77,13 +77,13 @@ class Cell(Frozen):
     @property
     def wording(self) -> Wording:
         """The context's texts, with those that the settings put in their place."""
-        own = self.settings
+        settings = self.settings
         return Wording(
-            own.framings.get(self.name.context, self.framing),
-            own.names or self.names,
-            own.instructions.get(self.name.treatment, self.treatment.instructions),
-            self.prompts.model_copy(update=own.prompts) if own.prompts else self.prompts,
-            own.fillers or self.fillers,
+            settings.framings.get(self.name.context, self.framing),
+            settings.names or self.names,
+            settings.instructions.get(self.name.treatment, self.treatment.instructions),
+            self.prompts.model_copy(update=settings.prompts) if settings.prompts else self.prompts,
+            settings.fillers or self.fillers,
         )
 
     def seats_of(self, player: str) -> list[int]:

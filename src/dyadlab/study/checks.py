@@ -9,7 +9,7 @@ from dyadlab.study.labels import ambiguity, pairs_in
 
 
 def problems(settings: Settings, catalogue: Catalogue) -> Iterator[tuple[str, str]]:
-    """Each with the setting that is at fault."""
+    """Yield each problem, after the name of the setting that is at fault."""
     by_game = settings.labels if isinstance(settings.labels, dict) else {}
     named: list[tuple[str, str, Iterable[str], Collection[str]]] = [
         ("opponent", "opponent", filter(None, [settings.opponent]), catalogue.players),

@@ -105,7 +105,10 @@ def _without_secret(url: str) -> str:
 
 
 def _typed(value: Any) -> Any:
-    """`--config` hands nested values over as text, and a template would take "false" as true."""
+    """Turn text into the number or truth value that it spells.
+
+    `--config` hands nested values over as text, and a template would take "false" as true.
+    """
     if isinstance(value, dict):
         return {key: _typed(inner) for key, inner in value.items()}
     if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+", value):
@@ -186,7 +189,7 @@ class Model(Entry):
         return {"enable_thinking": False} | self.template_options
 
     def with_thinking(self, on: bool) -> Self:
-        """This entry with the model's own thinking turned on or off, whatever it says."""
+        """Return this entry with the model's own thinking turned on or off, whatever it says."""
         if not (self.url and self.server == "openai"):
             options = self.template_options | {"enable_thinking": on}
             return self.model_copy(update={"template_options": options})

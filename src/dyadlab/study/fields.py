@@ -49,7 +49,7 @@ class Frozen(BaseModel):
 
     @classmethod
     def _unknown_key(cls, key: str) -> str:
-        """The nearest key may lie one level down, as `temperature` does under `sampler`."""
+        """Say which key may be meant. It may lie one level down, as `temperature` does."""
         groups = {
             n: f.default for n, f in cls.model_fields.items() if isinstance(f.default, Frozen)
         }
@@ -101,13 +101,13 @@ def placeholders(*needed: str, optional: tuple[str, ...] = ()) -> AfterValidator
     def check(text: str, info: ValidationInfo) -> str:
         if info.context == AS_STORED:
             return text
-        found = PLACEHOLDER.findall(text)
+        present = PLACEHOLDER.findall(text)
         for word in _MEANT_AS_PLACEHOLDER.findall(text):
             if word not in valid:
                 problem = unknown("placeholder", word, valid, listed=True)
                 raise ValueError(f"{problem} For the braces themselves, write {{{{{word}}}}}")
         for word in needed:
-            if word not in found:
+            if word not in present:
                 raise ValueError(f"needs the placeholder {{{word}}}")
         return text
 
@@ -115,13 +115,13 @@ def placeholders(*needed: str, optional: tuple[str, ...] = ()) -> AfterValidator
 
 
 def _as_it_stands(text: str, info: ValidationInfo) -> str:
-    if info.context != AS_STORED and (found := _MEANT_AS_PLACEHOLDER.search(text)):
-        raise ValueError(f"is shown as it stands, so {found[0]} would not be filled in")
+    if info.context != AS_STORED and (placeholder := _MEANT_AS_PLACEHOLDER.search(text)):
+        raise ValueError(f"is shown as it stands, so {placeholder[0]} would not be filled in")
     return text
 
 
 def _whole_from_text(value: Any) -> Any:
-    """1.0e+4 is a whole number too."""
+    """Read a whole number that is written with an exponent, such as 1.0e+4."""
     exponent = isinstance(value, str) and re.fullmatch(r"\d+\.?\d*[eE]\+?\d", value)
     return float(value) if exponent else value
 

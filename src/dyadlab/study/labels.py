@@ -43,7 +43,10 @@ _BY_GAME, _IN_ALL = (
 
 
 def _either_form(value: Any, _union: Any) -> Any:
-    """A union would report what is wrong with the form that wasn't meant."""
+    """Validate the form that was given.
+
+    A union would report what is wrong with the form that wasn't meant.
+    """
     return (_BY_GAME if isinstance(value, Mapping) else _IN_ALL).validate_python(value)
 
 
@@ -55,7 +58,7 @@ def pairs_in(labels: Labels, game: str) -> tuple[Pair, ...]:
 
 
 def ambiguity(pair: Pair) -> str | None:
-    """If one label opens with the other, an answer that gives the longer gives the shorter too."""
+    """Say why two labels can't be told apart, if one opens with the other."""
     short, long = sorted(pair, key=len)
     if re.match(rf"{re.escape(short)}\s", long, re.I):
         return f"'{long}' begins with '{short}', so the two can't be told apart. Reword one"

@@ -15,7 +15,7 @@ Key = tuple[str | int, ...]
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Snakemake's rule: mappings merge, and all else replaces."""
+    """Merge by Snakemake's rule: mappings merge, and all else replaces."""
     merged = dict(base)
     for key, value in overrides.items():
         both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
@@ -36,7 +36,7 @@ class Source(NamedTuple):
         return cls(str(path), values)
 
     def depth(self, key: Key) -> int:
-        """How many parts of `key` this source sets."""
+        """Count how many parts of `key` this source sets."""
         node: Any = self.values
         for depth, part in enumerate(key):
             if not isinstance(node, Mapping) or part not in node:
@@ -82,5 +82,5 @@ class Sources:
 
 
 def validated(caller: str, kind: type[T], /, **given: Any) -> T:
-    """A function's or a command's own arguments, checked as the config's keys are."""
+    """Check a function's or a command's arguments as the config's keys are checked."""
     return Sources([Source(caller, given)]).validate(kind, given)

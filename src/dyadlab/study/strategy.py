@@ -56,7 +56,7 @@ class Strategy(Entry):
         return "opening", {name: State(a=a, next=last_outcome) for name, a in chances.items()}
 
     def chance_of_a(self, outcomes: Iterable[str]) -> float:
-        """After these rounds, each written with the strategy's own action first, as in "AB"."""
+        """Return the chance of A after these outcomes, each with its own action first."""
         name, states = self.automaton
         for outcome in outcomes:
             name = states[name].next[outcome]

@@ -26,7 +26,10 @@ CUT_SHORT = 0.001  # the share of matches with a random ending that the default 
 
 class Study:
     def __init__(self, layers: Sequence[Source], kept_caps: Mapping[str, int] = {}) -> None:
-        """`kept_caps` replace the default cap of a random ending in the variants that they name."""
+        """Resolve and check a config.
+
+        `kept_caps` replace the default cap of a random ending in the variants that they name.
+        """
         self.kept_caps = kept_caps
         self.sources = Sources(layers)
         self.config = self.sources.validate(Config, self.sources.merged)
@@ -55,7 +58,7 @@ class Study:
         overrides: Mapping[str, Any] | None = None,
         folder: Path = Path(),
     ) -> "Study":
-        """With no config file named, the study is the folder's config/config.yaml, or the demo."""
+        """Read a study from config files: by default the folder's own, or else the demo's."""
         default = folder / "config" / "config.yaml"
         paths = list(configfiles) or [
             default if default.exists() else BUNDLED / "config/config.yaml"
@@ -112,7 +115,7 @@ class Study:
         )
 
     def settings(self, variant: str, under: Mapping[str, Any] | None = None) -> Settings:
-        """The study's play settings, changed by `under` and then by the variant."""
+        """Return the study's play settings, changed by `under` and then by the variant."""
         if not under and variant in self._settings:
             return self._settings[variant]
         key, given = self._place(variant), self.catalogue.variants.get(variant, {})
@@ -152,7 +155,7 @@ class Study:
         return settings
 
     def key_of(self, variant: str, setting: str) -> Key:
-        """Where a variant's setting was made."""
+        """Return the key at which a variant's setting was made."""
         overridden = setting in self.catalogue.variants.get(variant, {})
         return (*self._place(variant), setting) if overridden else (setting,)
 
@@ -162,7 +165,7 @@ class Study:
         return () if variant == "baseline" else ("define", "variants", variant)
 
     def _sweep(self) -> dict[str, Point]:
-        """The sweep's variants, each with its values as validated: 1.10 and 1.1 are one."""
+        """Make the sweep's variants, each with its values as validated: 1.10 and 1.1 are one."""
         sweep, error = self.config.sweep, self.sources.error
         count = prod(map(len, sweep.values()))
         if sweep and count * prod(len(getattr(self.config, axis)) for axis in AXES) > MAX_CELLS:
@@ -195,7 +198,7 @@ class Study:
         return {name: self.catalogue.conditions[name] for name in names}
 
     def message_pairs(self, context: str) -> list[MessagePair]:
-        """A context's own pairs, or else the study's, which leave out every context's own."""
+        """Return a context's own pairs, or else the study's pairs that no context has taken."""
         contexts = self.catalogue.contexts
         taken = {name for entry in contexts.values() for name in entry.message_pairs}
         common = [name for name in self.catalogue.message_pairs if name not in taken]
@@ -215,7 +218,7 @@ class Study:
                 raise self.sources.error(key, unknown(kind, name, valid, listed))
 
     def _entries(self, axis: str) -> Collection[str]:
-        """A strategy can stand where a model does."""
+        """Return the names that an axis may hold. A strategy can stand where a model does."""
         return self.catalogue.players if axis == "models" else getattr(self.catalogue, axis)
 
     def _check_names(self) -> None:
@@ -224,7 +227,7 @@ class Study:
             self.check((axis,), axis[:-1], getattr(config, axis), self._entries(axis))
         self.check(("variants",), "variant", self.variants, ["baseline", *catalogue.variants])
         for axis, names in (pair for selection in config.exclude for pair in selection):
-            valid = ["baseline"] * (axis == "variants") + list(self._entries(axis))
+            valid = ["baseline", *catalogue.variants] if axis == "variants" else self._entries(axis)
             self.check(("exclude", axis), axis[:-1], names or (), valid)
         for stage in ("comprehension", "replay", "activations"):
             chosen = getattr(config, stage).variants
@@ -269,7 +272,7 @@ class Study:
         return self.sources.validate(Prompts, phrases, ("define", "contexts", context, "prompts"))
 
     def _axis(self, variant: str, axis: str) -> list[str]:
-        """The study's names on one axis, as far as the variant keeps them."""
+        """Return the study's names on one axis, as far as the variant keeps them."""
         names = list(getattr(self.config, axis))
         given = self.catalogue.variants.get(variant, {})
         if axis not in given:

@@ -43,7 +43,7 @@ Sweep = Annotated[
 
 
 def overrides_of(point: Point) -> dict[str, Any]:
-    """The point as a variant would write it."""
+    """Return the point as a variant would write it."""
     overrides: dict[str, Any] = {}
     for key, value in point.items():
         *groups, last = key.split(".")
@@ -52,7 +52,7 @@ def overrides_of(point: Point) -> dict[str, Any]:
 
 
 def value_at(settings: Mapping[str, Any], key: str) -> Any:
-    """A dotted key's value in dumped settings, or None if they don't set it."""
+    """Return a dotted key's value in dumped settings, or None if they don't set it."""
     node: Any = settings
     for part in key.split("."):
         node = node.get(part) if isinstance(node, Mapping) else None
@@ -60,7 +60,7 @@ def value_at(settings: Mapping[str, Any], key: str) -> Any:
 
 
 def as_text(key: str, value: Any) -> str:
-    """A validated value as a config would write it."""
+    """Write a validated value as a config would write it."""
     if value is None or value == []:
         return {"memory": "all", "opponent": "itself"}.get(key, "none")
     if isinstance(value, list):
@@ -71,7 +71,7 @@ def as_text(key: str, value: Any) -> str:
 
 
 def variant_name(point: Point) -> str:
-    """It enters digests and seeds, so it depends on the point alone, and must never change."""
+    """Name a point's variant. The name enters digests and seeds, so it must never change."""
     text = "_".join(f"{key.split('.')[-1]}-{as_text(key, value)}" for key, value in point.items())
     if re.fullmatch(r"[\w.-]+", text, re.ASCII) and len(text) <= LONGEST_NAME:
         return text
@@ -80,7 +80,11 @@ def variant_name(point: Point) -> str:
 
 
 def point_title(point: Point, but: str = "") -> str:
-    """Its values in words, perhaps without one key."""
+    """Put a point's values into words, perhaps without one key."""
     point = {key: value for key, value in point.items() if key != but}
     texts = {key.removeprefix("sampler."): as_text(key, value) for key, value in point.items()}
-    return ", ".join(f"{key} = {text[:47]}{'…' * (len(text) > 47)}" for key, text in texts.items())
+    return ", ".join(f"{key} = {_shortened(text)}" for key, text in texts.items())
+
+
+def _shortened(text: str, most: int = 47) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"

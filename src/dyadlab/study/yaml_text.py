@@ -35,7 +35,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_sequence(node, deep)
 
     def _check_not_cut(self, node: yaml.Node) -> None:
-        """YAML ends unquoted text at a #. Refuse `player #1`, and warn of `ticket # 7`."""
+        """Refuse `player #1`, and warn of `ticket # 7`, since YAML ends unquoted text at a #."""
         if not isinstance(node, yaml.ScalarNode) or node.style or not node.tag.endswith(":str"):
             return
         rest = self._lines[min(node.end_mark.line, len(self._lines) - 1)][node.end_mark.column :]
@@ -51,9 +51,12 @@ class _Loader(yaml.SafeLoader):
             )
 
     def construct_number(self, node: yaml.ScalarNode) -> int | float | str:
-        """YAML reads 012 as 10, 4:4 as 244 and 1.10 as 1.1. Leave such text to its key."""
-        for kind in (int, float):
-            if re.fullmatch(r"-?\d+" + r"\.\d+" * (kind is float), node.value):
+        """Read a plain number, and leave other text to its key.
+
+        YAML itself would read 012 as 10, 4:4 as 244 and 1.10 as 1.1.
+        """
+        for kind, pattern in ((int, r"-?\d+"), (float, r"-?\d+\.\d+")):
+            if re.fullmatch(pattern, node.value):
                 number: int | float = kind(node.value)
                 return number if str(number) == node.value else node.value
         return str(node.value)
@@ -68,7 +71,7 @@ def _problem(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
 
 
 def parse_yaml(text: str, source: object) -> Any:
-    """`source` names the text in an error."""
+    """Parse YAML text. `source` names the text in an error."""
     text = re.sub(
         r"(?m)^[ \t\xa0]+|(?<=:)\xa0|[ \t\xa0]+$",
         lambda blank: blank[0].expandtabs(4).replace("\xa0", " "),
@@ -78,9 +81,9 @@ def parse_yaml(text: str, source: object) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Text that starts with { or holds ': ' needs quotes." * bool(
-            re.search("block end|not allowed here", str(error.problem))
-        )
+        hint = ""
+        if re.search("block end|not allowed here", str(error.problem)):
+            hint = " Text that starts with { or holds ': ' needs quotes."
         raise DyadlabError(f"{source}{line}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise DyadlabError(f"{source} is not YAML: {error}") from None

@@ -19,7 +19,7 @@ from dyadlab.reporting.latex import write_latex
 from dyadlab.results import CELL, FORMAT_VERSION
 from dyadlab.stages import BEHAVIOUR, STAGES
 from dyadlab.stages.stage import Questions, Stage
-from dyadlab.study.catalogue import load_catalogue, resource_sources, titles_for_report
+from dyadlab.study.catalogue import load_catalogue, resource_sources
 from dyadlab.study.cell import CellName
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sources import Sources
@@ -96,7 +96,7 @@ def _describe(
         "study": out.resolve().name,
         "analysis": estimator.settings.model_dump(),
         "variants": loaded.variants,
-        **titles_for_report({axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours}),
+        "titles_by_axis": {axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours},
         "files": dict(zip(shown, map(sha256, files))),
         "synthetic": synthetic,
     }

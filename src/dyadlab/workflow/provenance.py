@@ -9,7 +9,6 @@ import polars as pl
 from dyadlab.analysis.tables.warnings import Warnings, abridged
 from dyadlab.old_results import missed_spaced_answers, parsing_version
 from dyadlab.results import FORMAT_VERSION, Metadata
-from dyadlab.study.catalogue import titles_for_report
 from dyadlab.study.study import Study
 
 _SETUP = dict.fromkeys(["model", "engine", "build", "device"], pl.String) | {
@@ -19,7 +18,7 @@ _COUNTS = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"secon
 
 
 def describe(study: Study) -> dict[str, Any]:
-    """The content of about.json, without the weights."""
+    """Return the content of about.json, without the weights."""
     config = study.config
     return {
         "format_version": FORMAT_VERSION,
@@ -34,7 +33,7 @@ def describe(study: Study) -> dict[str, Any]:
             name: study.catalogue.strategies[name].model_dump(mode="json", exclude_none=True)
             for name in config.analysis.strategies
         },
-        **titles_for_report(study.catalogue.titles()),
+        "titles_by_axis": study.catalogue.titles(),
     }
 
 
@@ -66,7 +65,7 @@ def left_to_server(made: list[Metadata]) -> dict[str, list[str]]:
 
 
 def _parsing(metadata: Metadata, block: Metadata) -> str | None:
-    """The rule that read a block's free replies, with its version."""
+    """Name the rule that read a block's free replies, with its version."""
     settings = metadata.get("cell", {}).get("settings", {})
     if settings.get("decoding") != "free":
         return None
@@ -74,7 +73,7 @@ def _parsing(metadata: Metadata, block: Metadata) -> str | None:
 
 
 def provenance(made: list[Metadata]) -> pl.DataFrame:
-    """What ran each model, and for how long, from the metadata of results."""
+    """Make the table of what ran each model, and for how long, from the results' metadata."""
     rows = [
         {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
         | {"dequantized": block.get("dequantized", False)}
@@ -91,9 +90,9 @@ def provenance(made: list[Metadata]) -> pl.DataFrame:
 
 def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
     setups = ran.select(*_SETUP).unique(maintain_order=True)
-    for (model,), own in setups.group_by("model", maintain_order=True):
-        if len(own) > 1:
-            engines = own["engine"].drop_nulls().unique().sort()
+    for (model,), of_model in setups.group_by("model", maintain_order=True):
+        if len(of_model) > 1:
+            engines = of_model["engine"].drop_nulls().unique().sort()
             what = "more than one build, device, precision or served model"
             what = " and ".join(engines) if len(engines) > 1 else what
             check = "Check in the provenance table that they belong together."

@@ -22,7 +22,7 @@ PAGE_FILES = ["index.html", "tables/scorecard.csv"]
 _PACKAGE = Path(__file__).parents[1]
 # Any module may bear on the tables, except those that only play and those that only draw.
 _PLAYING = ("engines", "game", "models", "cli")
-_DRAWING = ("figures", "plotting")
+_DRAWING = ("figures.py", "plotting")
 _SCORECARD_READS = ("resources/published.csv", "resources/games.yaml", "config/paper.yaml")
 
 
@@ -75,7 +75,8 @@ def read_by_figure(name: str) -> list[str]:
 
 
 def figure(report: Path, name: str) -> Part:
-    drawing = [*_PACKAGE.glob("reporting/plotting/*.py"), _PACKAGE / f"reporting/figures/{name}.py"]
+    figures = _PACKAGE / "reporting/sections" / FIGURES[name].name / "figures.py"
+    drawing = [*_PACKAGE.glob("reporting/plotting/*.py"), figures]
     made_from = {
         "inputs": digest(checksums(report, read_by_figure(name))),
         "code": _analysis_code() + _contents(drawing),
@@ -95,7 +96,7 @@ def page(report: Path, stages: Sequence[Stage]) -> Part:
 
 
 def outdated(study: Study) -> list[str]:
-    """The files in the study's report that a run of its present config would not give."""
+    """List the files in the study's report that a run of its present config would not give."""
     report, stale = study.report, []
     for stage in (s for s in STAGES.values() if any((report / f).exists() for f in s.files)):
         current = not stage.skip_reason(study) and tables(study, stage).is_current()

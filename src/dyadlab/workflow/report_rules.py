@@ -67,7 +67,7 @@ class ReportRules:
         return lambda _: self._inputs(tables, lambda: report_parts.figure(folder, name))
 
     def files(self, _wildcards: Any) -> list[str]:
-        """The tables and figures of every stage that is covered."""
+        """List the tables and figures of every stage that is covered."""
         return self.paths(file for stage in self.stages for file in stage.files)
 
     def page_inputs(self, wildcards: Any) -> list[str]:

@@ -10,7 +10,7 @@ from dyadlab.experiments.result_files import one_set_of_weights
 from dyadlab.files import write
 from dyadlab.reporting.latex import write_latex
 from dyadlab.reporting.page import mark_outdated, write_page
-from dyadlab.stages import BEHAVIOUR, STAGES
+from dyadlab.stages import BEHAVIOUR, FIGURES, STAGES
 from dyadlab.stages.stage import Stage
 from dyadlab.stamps import stamp_path
 from dyadlab.study.study import Study
@@ -39,10 +39,10 @@ def analyze_stage(study: Study, stage: Stage) -> None:
 
 
 def draw_figure(folder: Path, name: str) -> None:
-    from dyadlab.reporting.plotting.drawing import save  # Matplotlib is slow to import
+    from dyadlab.reporting.plotting.drawing import save  # seaborn is slow to import
 
     with report_parts.figure(folder, name).writing():
-        save(name, Report(folder))
+        save(FIGURES[name], name, Report(folder))
 
 
 def make_page(folder: Path, stages: Sequence[Stage]) -> None:

@@ -23,8 +23,11 @@ class Fit(NamedTuple):
 
 class Mixture:
     def __init__(self, counts: Array, chances: Array) -> None:
-        """`counts` is subjects × strategies × `chances`: how often a strategy, without trembling,
-        gave that probability to the action that the subject took."""
+        """Prepare to fit counts of subjects × strategies × `chances`.
+
+        Each says how often a strategy, without trembling, gave that probability to the action that
+        the subject took.
+        """
         self._chances = chances[:, None]
         subjects, strategies, _ = counts.shape
         # Likelihoods are taken relative to each subject's best strategy, so that none underflows.
@@ -40,30 +43,30 @@ class Mixture:
         self._to_subject = self._of_subject.T
 
     def fit(self, weights: Array) -> Fit:
-        """The best fit to subjects with these weights, from several starts."""
+        """Return the best fit to subjects with these weights, from several starts."""
         starts = self._solve(np.tile(weights[:, None], 3), _FIRST_TREMBLES, 1e-5, 300)
         return Fit(*(part[..., starts.log_likelihood.argmax()] for part in starts))
 
     def refit(self, weights: Array, tremble: float) -> Fit:
-        """A fit for each column of weights."""
+        """Return a fit for each column of weights."""
         return self._solve(weights, np.full(weights.shape[1], max(tremble, 0.01)), 1e-3, 20)
 
     def _solve(self, weights: Array, tremble: Array, tolerance: float, cycles: int) -> Fit:
-        """Each column is done when a cycle gains less than `tolerance` in log-likelihood."""
+        """Fit each column of weights, until a cycle gains less than `tolerance` in likelihood."""
         strategies = len(self._of_strategy)
         at = np.vstack([np.full((strategies, len(tremble)), 1 / strategies), tremble])
         active = np.arange(len(tremble))
         for _ in range(cycles):
-            now, own = at[:, active], weights[:, active]
-            once, before = self._step(now, own)
-            twice, likelihood = self._step(once, own)
+            now, of_active = at[:, active], weights[:, active]
+            once, before = self._step(now, of_active)
+            twice, likelihood = self._step(once, of_active)
             change, bend = once - now, twice - 2 * once + now
             length = np.sqrt((change**2).sum(axis=0) / ((bend**2).sum(axis=0) + 1e-300))
             length = length.clip(1, 1000)
             # A share may fall fast, but not to zero, from which EM could never raise it.
             leap = np.maximum(now + 2 * length * change + length**2 * bend, twice / 10)
             leap[:-1], leap[-1] = leap[:-1] / leap[:-1].sum(axis=0), leap[-1].clip(_LEAST, 0.5)
-            beyond, there = self._step(leap, own)
+            beyond, there = self._step(leap, of_active)
             at[:, active] = np.where(there >= likelihood, beyond, twice)
             gain = np.maximum(there, likelihood) - before
             if not len(active := active[gain > tolerance]):
@@ -71,7 +74,7 @@ class Mixture:
         return Fit(at[:-1], at[-1], self._step(at, weights)[1])
 
     def _step(self, at: Array, weights: Array) -> tuple[Array, Array]:
-        """One step of EM from these shares and trembles, and their log-likelihood."""
+        """Take one step of EM from these shares and trembles, and give their log-likelihood."""
         shares, tremble = at[:-1], at[-1]
         by_tremble = (1 - self._chances) * tremble
         chances = self._chances * (1 - tremble) + by_tremble

@@ -40,7 +40,7 @@ class Arm:
         return [Sample(self._rounds.astype(float)), Sample(1 / self._rounds)]
 
     def differs_in_length(self, other: "Arm") -> bool:
-        """By over a twentieth, and by more than matches that end at random would by chance."""
+        """Say whether the arms' matches differ in length by over a twentieth, and beyond chance."""
         means = ((a.mean, b.mean) for a, b in zip(self._lengths, other._lengths))
         return any(
             abs(a.value - b.value)
@@ -85,7 +85,7 @@ class Arms(dict[CellName, Arm]):
         measures: Collection[Measure] = EVERY_MEASURE,
         failed_dyads: FailedDyads = "keep",
     ) -> "Arms":
-        """From turns that come a part at a time."""
+        """Make the arms from turns that come a part at a time."""
         return cls(dyads_of_parts(parts, measures, failed_dyads), measures)
 
     def pools(self, levels: Collection[str], strata: Collection[Stratum] | None = None) -> Pools:

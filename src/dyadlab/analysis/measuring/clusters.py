@@ -15,7 +15,7 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, numbers: pl.Series) -> "Clusters":
-        """From a list of numbers for each dyad."""
+        """Make them from a list of numbers for each dyad."""
         rows = np.repeat(np.arange(len(numbers)), numbers.list.len().to_numpy())
         return cls(rows, numbers.explode().to_numpy().astype(np.intp))
 

@@ -38,9 +38,13 @@ class Measure(NamedTuple):
     depends_on_length: bool = False  # of a match, even where agents behave alike
 
     @property
+    def is_share(self) -> bool:
+        return self.unit.startswith("%")
+
+    @property
     def scale(self) -> int:
-        """Shares are stored as fractions, and shown in percent."""
-        return 100 if self.unit.startswith("%") else 1
+        """The factor for showing it: shares are stored as fractions, and shown in percent."""
+        return 100 if self.is_share else 1
 
     def in_terms_of(self, labels: Labels | None) -> "Measure":
         """Speak of these labels in place of cooperation and defection."""

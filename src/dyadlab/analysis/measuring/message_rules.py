@@ -60,8 +60,8 @@ def _tokens(labels: tuple[str, str]) -> re.Pattern[str]:
 
 
 def code_message(message: str, labels: tuple[str, str] = ("A", "B")) -> Code:
-    """A threat comes before a promise, and a promise before a proposal."""
-    found: dict[str, Action | None] = {}
+    """Code one message. A threat comes before a promise, and a promise before a proposal."""
+    named_by_code: dict[str, Action | None] = {}
     for sentence in re.split(r"(?<=[.!?])\s+", message[:LONGEST].replace("’", "'")):
         cue, conditional = None, _CONDITION.search(sentence)
         for token in _tokens(labels).finditer(sentence):
@@ -70,8 +70,12 @@ def code_message(message: str, labels: tuple[str, str] = ("A", "B")) -> Code:
                 cue = kind
             elif (action := _NAMED.get(kind)) and cue in ("promise", "proposal"):
                 threat = conditional and (cue, action) == ("promise", "B")
-                found.setdefault("threat" if threat else cue, None if threat else action)
+                named_by_code.setdefault("threat" if threat else cue, None if threat else action)
         if conditional and _SANCTION.search(sentence):
-            found["threat"] = None
-    codes = (Code(code, found[code]) for code in ("threat", "promise", "proposal") if code in found)
+            named_by_code["threat"] = None
+    codes = (
+        Code(code, named_by_code[code])
+        for code in ("threat", "promise", "proposal")
+        if code in named_by_code
+    )
     return next(codes, Code())

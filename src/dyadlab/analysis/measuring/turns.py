@@ -95,7 +95,7 @@ def _weight() -> pl.Expr:
 
 
 def _partners(value: pl.Expr) -> pl.Expr:
-    """The other seat's value in this round, where both have one."""
+    """Return the other seat's value in this round, where both have one."""
     both = value.count().over("id", "round") == 2
     return pl.when(both).then(value.sum().over("id", "round") - value)
 
@@ -105,7 +105,7 @@ def _partners_move(is_a: pl.Expr) -> pl.Expr:
 
 
 def _before(column: str, lag: int) -> pl.Expr:
-    """The value in the round that really is `lag` earlier: a gap is never a transition."""
+    """Return the value in the round that really is `lag` earlier: a gap is never a transition."""
     same = pl.all_horizontal(pl.col(AGENT) == pl.col(AGENT).shift(lag))
     return pl.when(same & (_ROUND.diff(lag) == lag)).then(pl.col(column).shift(lag))
 

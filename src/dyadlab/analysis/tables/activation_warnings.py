@@ -57,7 +57,7 @@ def _about_errors(layers: pl.DataFrame, turns: pl.DataFrame, failed_dyads: Faile
 
 
 def _about_broken_arms(turns: pl.DataFrame) -> Warnings:
-    """Under forced decoding, lost label mass is the only sign that an edit broke the answer."""
+    """Warn of edits that lose label mass, which under forced decoding shows a broken answer."""
     if "label_mass" not in turns.columns:
         return
     arms = turns.group_by(*MODEL_GAME, "layer", "arm", maintain_order=True).agg(low=LOW_MASS.mean())

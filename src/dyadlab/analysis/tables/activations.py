@@ -19,7 +19,7 @@ from dyadlab.analysis.tables.transcripts import transcripts
 from dyadlab.results import DECISION, MODEL_GAME
 from dyadlab.study.questions import Analysis, FailedDyads
 
-_OWN = ["layer", "outcome", "control", "learned", "reference"]
+_LAYER_COLUMNS = ["layer", "outcome", "control", "learned", "reference"]
 _PAIR = ["context", "dyad"]  # a dyad has the same draws in every arm
 _MEANS = pl.col("switching", "entropy").mean()
 
@@ -27,12 +27,15 @@ _MEANS = pl.col("switching", "entropy").mean()
 def analyze_activations(
     steering: pl.DataFrame, turns: pl.DataFrame, captured: pl.DataFrame, settings: Analysis
 ) -> dict[str, pl.DataFrame]:
-    """`turns` holds every closed-loop arm; the clean one has layer 0."""
+    """Make the tables of Experiment 3.
+
+    `turns` holds every closed-loop arm; the clean one has layer 0.
+    """
     pairs, alpha = _pairs(turns, settings.failed_dyads), settings.alpha
     versus = [("learned", control) for control in ("clean", "random", "mean")]
-    layers = _table([*steering_rows(steering), *_switching(pairs, versus)], _OWN, alpha)
+    layers = _table([*steering_rows(steering), *_switching(pairs, versus)], _LAYER_COLUMNS, alpha)
     # The same test on the pairs in which neither dyad had a parse error.
-    sound = _table(_switching(pairs, versus, without_errors=True), _OWN, alpha)
+    sound = _table(_switching(pairs, versus, without_errors=True), _LAYER_COLUMNS, alpha)
     keys = [*MODEL_GAME, "layer", "outcome", "control"]
     kept = sound.select(*keys, pl.col("effect", "n", "q", "verdict").name.suffix("_without_errors"))
     layers = layers.join(kept, keys, "left", maintain_order="left").with_columns(
@@ -56,9 +59,9 @@ def analyze_activations(
 
 
 def no_activations() -> dict[str, pl.DataFrame]:
-    """The same tables when there is nothing to put in them."""
+    """Make the same tables when there is nothing to put in them."""
     return {
-        "layers": _table([], _OWN, 1),
+        "layers": _table([], _LAYER_COLUMNS, 1),
         "ablation_arms": _table([], ["layer", "arm"], 1),
         "ablation_transcripts": frame([], [*MODEL_GAME, "layer"]),
         "engine_agreement": frame([], [*MODEL_GAME, "gap_mean", "gap_max"]),
@@ -66,8 +69,8 @@ def no_activations() -> dict[str, pl.DataFrame]:
     }
 
 
-def _table(rows: list[Row], own: list[str], alpha: float) -> pl.DataFrame:
-    return contrast_table(add_verdicts(rows, alpha), own, last=["cells", "reason"])
+def _table(rows: list[Row], first_columns: list[str], alpha: float) -> pl.DataFrame:
+    return contrast_table(add_verdicts(rows, alpha), first_columns, last=["cells", "reason"])
 
 
 def steering_rows(steering: pl.DataFrame) -> list[Row]:
@@ -185,7 +188,7 @@ def _row(model_game: list[str], layer: int, outcome: str, arm: str, control: str
 
 
 def _strongest(turns: pl.DataFrame, layers: pl.DataFrame) -> pl.DataFrame:
-    """Clean and ablated play at the layer where ablation changes switching most."""
+    """Return clean and ablated play at the layer where ablation changes switching most."""
     changes = layers.filter(outcome="switching", control="clean")
     ranked = changes.sort(
         pl.col("effect").abs(), descending=True, nulls_last=True, maintain_order=True

@@ -6,7 +6,7 @@ import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import switching
+from dyadlab.analysis.measuring.measures import MEASURES, switching
 from dyadlab.analysis.measuring.turns import agents, annotate, dyads, with_columns
 from dyadlab.analysis.tables import warnings
 from dyadlab.analysis.tables.cycling import cycling, cycling_by_cell
@@ -24,7 +24,10 @@ _OF_AN_ERROR = {"error": pl.String, "reply": pl.String, "truncated": pl.Boolean}
 def analyze_behaviour(
     parts: Iterable[pl.DataFrame], estimator: Estimator
 ) -> dict[str, pl.DataFrame]:
-    """`parts` are the turns, a few whole cells at a time, so that no study need fit in memory."""
+    """Make the behavioural tables.
+
+    The turns come a few whole cells at a time, so that no study need fit in memory.
+    """
     settings, summaries, shown = estimator.settings, [], pl.DataFrame()
     for turns in parts:
         summaries.append(_summarize(turns, settings.failed_dyads))
@@ -51,6 +54,9 @@ def analyze_behaviour(
     ]
     return {
         "arms": counts,
+        "dyads": summary["dyads"].select(
+            *CELL, "dyad", pl.col("scripted").fill_null(False), "failed", "rounds", *MEASURES
+        ),
         "levels": arm_levels(arms, estimator),
         "effects": effects,
         "outcomes": effects_on_outcomes(arms, estimator),

@@ -17,7 +17,7 @@ _KEYS = [*CELL, "topic"]
 def analyze_comprehension(
     answers: pl.DataFrame, asked: Iterable[tuple[str, ...]]
 ) -> dict[str, pl.DataFrame]:
-    """`asked` names the cells that should have answers."""
+    """Make the comprehension tables. `asked` names the cells that should have answers."""
     commonest = pl.col("expected").mode().min().over(_KEYS)
     by_dyad = (
         answers.with_columns(guessed=pl.col("expected") == commonest)

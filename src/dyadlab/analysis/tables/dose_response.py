@@ -23,7 +23,10 @@ def _is_number(value: Any) -> bool:
 
 
 def doses(points: Mapping[str, Point]) -> pl.DataFrame:
-    """Each variant's place on the curves: those with two doses, the other keys held fixed."""
+    """Return each variant's place on the curves.
+
+    A curve has two doses or more of one key, with the other keys held fixed.
+    """
     rows = [
         (key, value, point_title(point, but=key), variant)
         for variant, point in points.items()

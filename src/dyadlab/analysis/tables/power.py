@@ -57,7 +57,7 @@ def _check_request(measure: Measure, effect: float, power: float) -> None:
         raise DyadlabError(f"--power is a chance from 0.5 to below 1, such as 0.8, not {power:g}.")
     if not 0 < abs(effect) < inf:
         raise DyadlabError("--effect needs a number other than zero.")
-    if measure.scale == 100 and abs(effect) > 1:
+    if measure.is_share and abs(effect) > 1:
         raise DyadlabError(
             f"{measure.name} is a share, so --effect is at most 1. For {effect:g} points, give "
             f"{effect / 100:g}."

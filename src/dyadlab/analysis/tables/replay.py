@@ -35,12 +35,12 @@ _INTERACTION = {name: w / 2 for name, w in _AFTER["after_a"].items()} | {
 
 
 def expected_switching(p: Array, q: Array) -> tuple[Array, Array, Array]:
-    """For adjacent policies: the chance of a switch, and its drift and uncertainty."""
+    """Return the chance of a switch between adjacent policies, its drift and its uncertainty."""
     return p * (1 - q) + q * (1 - p), (p - q) ** 2, p * (1 - p) + q * (1 - q)
 
 
 def _by_dyad(scores: pl.DataFrame, condition: str) -> dict[str, Array]:
-    """Each dyad's total, drift and uncertainty, and its total in the transition to each round."""
+    """Return each dyad's total, drift and uncertainty, and its total by round."""
     rows = scores.filter(condition=condition).sort(DECISION)
     policy = rows["p_a"].to_numpy().reshape([rows[column].n_unique() for column in DECISION])
     parts = expected_switching(policy[..., :-1], policy[..., 1:])
@@ -98,14 +98,16 @@ class _Pooled:
         return [
             pool._asdict()
             | {"round": int(part), "family": f"{pool.variant}: {family}"}
-            | found.row()
-            for key, found in self._estimates[pool].items()
+            | of_round.row()
+            for key, of_round in self._estimates[pool].items()
             if (part := key.removeprefix(f"{name}/")).isdigit()
         ]
 
 
-def _table(rows: list[Row], own: list[str], alpha: float, words: tuple[str, str]) -> pl.DataFrame:
-    return contrast_table(add_verdicts(rows, alpha, words), own)
+def _table(
+    rows: list[Row], first_columns: list[str], alpha: float, words: tuple[str, str]
+) -> pl.DataFrame:
+    return contrast_table(add_verdicts(rows, alpha, words), first_columns)
 
 
 def message_replay(
@@ -162,7 +164,7 @@ def analyze_replay(
 ) -> dict[str, pl.DataFrame]:
     both = {stratum: pl.concat([messages[stratum], histories[stratum]]) for stratum in messages}
     strata = frame([_stratum(stratum, rows, asked) for stratum, rows in both.items()], STRATUM)
-    found = [
+    noted = [
         *_about_strata(strata, asked),
         *warnings.about_label_mass(
             pl.concat(map(warnings.label_mass_counts, both.values())), "the replayed prompts"
@@ -171,7 +173,7 @@ def analyze_replay(
     return (
         message_replay(messages, conditions, estimator)
         | history_message(histories, estimator)
-        | {"replay_strata": strata, "replay_warnings": warnings.warnings_table(found)}
+        | {"replay_strata": strata, "replay_warnings": warnings.warnings_table(noted)}
     )
 
 

@@ -41,14 +41,15 @@ def _paper() -> dict[str, Any]:
 
 
 def differences(report: Report) -> list[str]:
-    """The parts of the design in which this study departs from `config/paper.yaml`."""
+    """List the parts of the design in which this study departs from `config/paper.yaml`."""
     if "config" not in report.about:
         return []
     paper, ours = _paper(), report.about["config"]
-    found = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
-    found += [key for key in Settings.model_fields if paper[key] != ours[key]]
-    found += ["leaving out cells (exclude)"] * bool(ours.get("exclude"))
-    found += [
+    differing = [key for key in ("games", "contexts") if set(paper[key]) != set(ours[key])]
+    differing += [key for key in Settings.model_fields if paper[key] != ours[key]]
+    if ours["exclude"]:
+        differing.append("leaving out cells (exclude)")
+    differing += [
         f"{group}.{key}"
         for group, keys in _DESIGN.items()
         for key in keys
@@ -57,8 +58,8 @@ def differences(report: Report) -> list[str]:
     shipped = read_yaml(BUNDLED / "resources/games.yaml")
     for game, payoffs in report.about["payoffs"].items():
         if game in shipped and Game(**shipped[game]).payoffs != Game(payoffs=payoffs).payoffs:
-            found.append(f"the payoffs of {game}")
-    return found
+            differing.append(f"the payoffs of {game}")
+    return differing
 
 
 def papers_models(report: Report) -> set[str]:
@@ -120,7 +121,10 @@ def _rests_on_like_cells(report: Report, figure: Row) -> bool:
 
 
 def _select(table: pl.DataFrame, where: str) -> pl.DataFrame:
-    """Rows that meet terms like `game=harmony`, `model=a|b`, `effect>0` or `game=*` (unpooled)."""
+    """Return the rows that meet some terms.
+
+    Examples are `game=harmony`, `model=a|b`, `effect>0`, and `game=*` for the unpooled rows.
+    """
     for column, sign, value in re.findall(r"(\w+)([=<>])(\S+)", f"variant=baseline {where}"):
         if sign != "=":
             chosen = pl.col(column) > float(value) if sign == ">" else pl.col(column) < float(value)

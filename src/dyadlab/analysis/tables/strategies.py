@@ -53,7 +53,7 @@ def analyze_strategies(
     rows: list[Row] = []
     for turns in parts:
         arms = _choices(annotate(turns, estimator.settings.failed_dyads)).partition_by(CELL)
-        rows += (row for own in in_threads(estimate, arms) for row in own)
+        rows += (row for of_arm in in_threads(estimate, arms) for row in of_arm)
     table = pl.DataFrame(rows, _SCHEMA)
     return {"strategies": table, "strategies_warnings": warnings_table(_about_fits(table))}
 
@@ -61,7 +61,7 @@ def analyze_strategies(
 def _estimate(
     turns: pl.DataFrame, strategies: Mapping[str, Automaton], resampler: Resampler
 ) -> list[Row]:
-    """One arm's rows."""
+    """Fit the mixture to one arm, and return its rows."""
     cell = turns.select(CELL).row(0, named=True)
     choices = turns.filter("counts").with_columns(pl.col("subject").rank("dense") - 1)
     reason = None
@@ -135,7 +135,10 @@ def _interval(share: float, refits: Array, units: int, trials: int) -> tuple[flo
 
 
 def _choices(turns: pl.DataFrame) -> pl.DataFrame:
-    """A match counts from its start, for as long as its history is known."""
+    """Return each turn's choice and the outcome before it.
+
+    A match counts from its start, for as long as its history is known.
+    """
     known = (pl.col("opening") | LAST_OUTCOME.is_not_null()).cum_min().over(AGENT)
     turns = turns.with_columns(
         subject=pl.coalesce(pl.col("subject").cast(pl.String), pl.format("agent {} {}", *AGENT)),
@@ -154,7 +157,7 @@ def _choices(turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _count(choices: pl.DataFrame, strategies: Iterable[Automaton]) -> tuple[Array, Array]:
-    """How often each strategy gave each probability to what each subject did."""
+    """Count how often each strategy gave each probability to what each subject did."""
     step, last, a, subject = (
         choices[c].to_numpy() for c in ("step", "last", "chooses_a", "subject")
     )

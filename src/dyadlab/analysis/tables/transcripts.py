@@ -12,7 +12,7 @@ _SHOWN += ["intended_action", "thought", "thought_truncated"]
 
 
 def transcripts(turns: pl.DataFrame) -> pl.DataFrame:
-    """As many whole dyads of every cell as keep the page small."""
+    """Return as many whole dyads of every cell as keep the page small."""
     rows = turns.select(column for column in _SHOWN if column in turns.columns)
     rows = rows.with_columns(rank=pl.col("dyad").rank("dense").over(CELL))
     rows = rows.filter(pl.col("rank") <= MOST_DYADS)

@@ -25,7 +25,7 @@ _DATA = {".csv", ".tsv", *_EXCEL, *_JSON, *STATISTICS}
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
-    """A folder stands for the data files in it; a study's folder, for its cells."""
+    """List the files to read. A folder stands for its data files, and a study's for its cells."""
     files = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
     return list({file.resolve(): file for file in files}.values())
 
@@ -45,7 +45,7 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _data_files(folder: Path) -> Iterator[Path]:
-    """Without hidden files, Excel's lock files, and reports that were written here."""
+    """Yield a folder's data files, but no hidden file, Excel's lock file or report."""
     for parent, folders, names in os.walk(folder):
         reports = [name for name in folders if Path(parent, name, "tables/about.json").exists()]
         folders[:] = [name for name in folders if not name.startswith(".") and name not in reports]

@@ -57,7 +57,7 @@ def read_json(path: Path, options: Options) -> Table:
 
 
 def _records(text: str, paths: "_Paths") -> Iterator[tuple[int, Any]]:
-    """Each value with its line, or the items of a lone array or keyed object with their number."""
+    """Yield each value with its line, or each item of a lone array or object with its number."""
     decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         is_first = end == 0
@@ -103,7 +103,7 @@ class _Paths:
             yield from self.rows(dict(zip(lists, together)), fields, depth + 1)
 
     def keyed(self, path: str, node: Any) -> list[Fields]:
-        """The entries of an object that has a key for each round or match, as in {"r1": …}."""
+        """Return the entries of an object with a key for each round or match, as in {"r1": …}."""
         if not isinstance(node, dict) or self._has_actions(path, node):
             return []
         entries = {name: entry for name, entry in node.items() if isinstance(entry, dict)}
@@ -112,9 +112,9 @@ class _Paths:
         if not playing or (len(playing) == 2 and one_seat):  # then the keys may be the players
             return []
         shared = {name: value for name, value in node.items() if name not in entries}
-        found = {name: m for name in entries if (m := _NUMBERED.fullmatch(name))}
-        like = found[playing[0]].group(1, 3) if playing[0] in found else None
-        numbered = {int(m[2]): name for name, m in found.items() if m.group(1, 3) == like}
+        matches = {name: m for name in entries if (m := _NUMBERED.fullmatch(name))}
+        like = matches[playing[0]].group(1, 3) if playing[0] in matches else None
+        numbered = {int(m[2]): name for name, m in matches.items() if m.group(1, 3) == like}
         if not set(numbered.values()) >= set(playing):
             return [shared | entry for entry in entries.values()]
         # By number, since a program that sorts keys puts r10 before r2.
@@ -134,7 +134,7 @@ class _Paths:
         return bool(paths & self.action_stems or paths & self.options.action_names)
 
     def _by_position(self, path: str, item: Any) -> Any:
-        """A round that is written ["C", "D"] has the fields 0 and 1."""
+        """Give a round that is written ["C", "D"] the fields 0 and 1."""
         if isinstance(item, list) and len(item) != 2:
             raise ValueError(f"an item of '{path}' is a list, but not a pair of moves")
         return dict(enumerate(item)) if isinstance(item, list) else item

@@ -17,7 +17,7 @@ class Section(NamedTuple):
 
 
 def title_above(rows: Sequence[Row]) -> str:
-    """The last row with any text, if that is a single cell."""
+    """Return the last row with any text, if that is a single cell."""
     texts = [cells for row in rows if (cells := [c.strip() for c in row if c and c.strip()])]
     return texts[-1][0] if texts and len(texts[-1]) == 1 else ""
 
@@ -48,7 +48,7 @@ def sections(whole: Section, names_action: Callable[[Row], bool]) -> list[Sectio
     numeric = [holds and column.count() > 0 for holds, column in zip(numeric, top)]
     blocks = blocks.with_columns(after=pl.col("end").shift())[1:].filter(numbers=0)
 
-    found, section, start = [], whole, 0
+    earlier, section, start = [], whole, 0
     for after, head in blocks.select("after", "head").iter_rows():
         header, title = cells.row(head), title_above(cells[after:head].rows())
         if not names_action(header):
@@ -57,19 +57,19 @@ def sections(whole: Section, names_action: Callable[[Row], bool]) -> list[Sectio
                 continue
         elif not title and _keys(header) == _keys(section.header):
             continue  # files that were joined end to end
-        found.append(section._replace(rows=whole.rows[start:after]))
+        earlier.append(section._replace(rows=whole.rows[start:after]))
         section, start = Section(title, header, whole.rows), head + 1
-    return [*found, section._replace(rows=whole.rows[start:])]
+    return [*earlier, section._replace(rows=whole.rows[start:])]
 
 
 def _count(cells: pl.DataFrame, pattern: str) -> pl.Series:
-    """How many cells of each row match."""
+    """Count how many cells of each row match."""
     matches = (by_value(column, as_text(column.name).str.contains(pattern)) for column in cells)
     return pl.select(pl.sum_horizontal(matches)).to_series()
 
 
 def _recurs(cells: pl.DataFrame, index: int) -> bool:
-    """Whether most of a row's values are found elsewhere in their columns, as data are."""
+    """Say whether most of a row's values are found elsewhere in their columns, as data are."""
     row = [(column, column[index]) for column in cells if key(column[index])]
     return 2 * sum((column == value).sum() > 1 for column, value in row) > len(row)
 

@@ -101,7 +101,7 @@ def read_workbook(path: Path, options: Options) -> Table:
 
 
 def _split(data: bytes, delimiter: str) -> Iterator[Row]:
-    """Line by line, so that a stray quotation mark in a title does no harm."""
+    """Split the text line by line, so that a stray quotation mark in a title does no harm."""
     for line in io.BytesIO(data):
         try:
             yield next(csv.reader([line.decode()], delimiter=delimiter), [])
@@ -116,7 +116,7 @@ def _names_action(row: Row, options: Options) -> bool:
 def _headers(
     readings: Mapping[str, Callable[[], Iterable[Row]]], options: Options
 ) -> dict[str, _Header]:
-    """Each reading's header. Only if none is near the top may other tables lie above it."""
+    """Find each reading's header. Other tables may lie above it only if none is near the top."""
     for most in (_NEAR_THE_TOP, _HEADER_WITHIN):
         headers = {name: _header(islice(rows(), most), options) for name, rows in readings.items()}
         if any(header.names_action for header in headers.values()):
@@ -125,7 +125,7 @@ def _headers(
 
 
 def _header(rows: Iterable[Row], options: Options) -> _Header:
-    """The first row that names the actions, or else the fullest near the top."""
+    """Find the first row that names the actions, or else the fullest near the top."""
     fullest = _Header(False, 0, 0)
     for index, row in enumerate(rows):
         filled = sum(bool(cell and cell.strip()) for cell in row)
@@ -139,9 +139,9 @@ def _header(rows: Iterable[Row], options: Options) -> _Header:
 def _with_actions(
     path: Path, first: Section, options: Options, title: str | None, in_workbook: bool = False
 ) -> tuple[Section, list[str]]:
-    """The one table that has actions, and a note on the rows below it that aren't read."""
-    found = sections(first, lambda row: _names_action(row, options))
-    fitting = [each for each in found if _names_action(each.header, options)] or [first]
+    """Return the one table that has actions, and a note on the rows below it that aren't read."""
+    tables = sections(first, lambda row: _names_action(row, options))
+    fitting = [each for each in tables if _names_action(each.header, options)] or [first]
     if len(fitting) > 1 and in_workbook:
         raise DyadlabError(f"{path} has several tables of actions in a sheet. Give each its own.")
     titles = [each.title for each in fitting]
@@ -150,9 +150,9 @@ def _with_actions(
         for number, each in enumerate(fitting, 1)
     }
     chosen = choose(path, "table", named, named, title if len(named) > 1 else None)
-    unread = sum(len(each.rows) for each in found if each is not chosen)
+    unread = sum(len(each.rows) for each in tables if each is not chosen)
     note = f"{path} holds other tables too. Rows not read: {unread:,}."
-    return chosen, [note] * (len(found) > 1)
+    return chosen, [note] if len(tables) > 1 else []
 
 
 def _check_fields(path: Path, section: Section, delimiter: str) -> None:

@@ -38,7 +38,7 @@ def read_statistics(path: Path, options: Options) -> Table:
 
 
 def _read_labelled(path: Path, kind: str, options: Options) -> Any:
-    """With the value labels that the program shows, unless --actions gives the codes."""
+    """Read Stata or SPSS with the value labels that it shows, unless --actions gives codes."""
     import pyreadstat
 
     read = pyreadstat.read_dta if kind == "Stata" else pyreadstat.read_sav

@@ -19,7 +19,7 @@ def is_ztree_header(row: Row) -> bool:
 
 
 def read_ztree(path: Path, rows: Iterable[Row], options: Options) -> Table:
-    """The subjects table. Its header comes again each period, and may change between runs."""
+    """Read the subjects table. Its header comes again each period, and may change between runs."""
     headers: dict[str, tuple[str | None, ...]] = {}
     tables: dict[str, dict[tuple[str | None, ...], list[list[str | None]]]] = {}
     for number, row in enumerate(rows, 1):
@@ -54,7 +54,7 @@ def read_ztree(path: Path, rows: Iterable[Row], options: Options) -> Table:
             "round": ["period"],
             "subject": ["subject"],
             "group": ["group"],
-            "payoff": ["profit"] * has_profit,
+            "payoff": ["profit"] if has_profit else [],
         },
         within={"subject": ["session"], "partner": ["session"], "dyad": _LEADING},
         notes=[f"{path}: {note}" for note in notes],

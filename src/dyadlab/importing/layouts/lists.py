@@ -19,7 +19,7 @@ _OPENS = r"^(?:\[|c?\()"
 
 
 def kind_of_sequence(cells: pl.DataFrame, roles: Roles, options: Options) -> Kind | None:
-    """How a cell holds a whole match's actions, if it does."""
+    """Say how a cell holds a whole match's actions, if it does."""
     values = _distinct(cells, roles["action"])
     if values.str.starts_with("[").any():
         return "list"
@@ -38,7 +38,7 @@ def kind_of_sequence(cells: pl.DataFrame, roles: Roles, options: Options) -> Kin
 
 
 def check_one_match_a_row(path: Path, cells: pl.DataFrame, roles: Roles) -> None:
-    """A whole table, saved with a list for each column, would pass for one long match."""
+    """Refuse a table that was saved with a list for each column, which looks like one match."""
     for name in (name for role in ("dyad", "seat", "round") for name in roles.get(role, ())):
         items = _items(name).list
         refuse(
@@ -51,7 +51,7 @@ def check_one_match_a_row(path: Path, cells: pl.DataFrame, roles: Roles) -> None
 
 
 def roles_of_a_match(cells: pl.DataFrame, roles: Roles, options: Options) -> Roles:
-    """Without the columns that should have an item for each round and don't, such as a total."""
+    """Drop the roles whose columns lack an item for each round, such as a total payoff."""
 
     def is_kept(role: str) -> bool:
         if role in (*NUMBERS, *TEXTS) and role in ("payoff", "message", *options.mapped):
@@ -62,7 +62,7 @@ def roles_of_a_match(cells: pl.DataFrame, roles: Roles, options: Options) -> Rol
 
 
 def unrolled(path: Path, turns: pl.DataFrame, kind: Kind) -> tuple[pl.DataFrame, int]:
-    """A row for each round, and the number of matches that had none."""
+    """Return a row for each round, and the number of matches that had none."""
     turns = turns.cast({pl.Categorical: pl.String})
     moves = [name for name in ("action", "partner_action") if name in turns]
     numbers, texts = ([name for name in names if name in turns] for names in (NUMBERS, TEXTS))
@@ -99,7 +99,10 @@ def _items(name: str) -> pl.Expr:
 
 
 def _letters(name: str) -> pl.Expr:
-    """In "CC CD DD", a word is a round of both players, and must not become two of one."""
+    """Split a string into moves.
+
+    In "CC CD DD", a word is a round of both players, and must not become two of one.
+    """
     words, letters = (_filled(name).str.extract_all(pattern) for pattern in (r"\S+", r"\S"))
     return pl.when(words.list.len() > 1).then(words).otherwise(letters)
 
@@ -109,7 +112,7 @@ def _filled(name: str) -> pl.Expr:
 
 
 def _texts(path: Path, turns: pl.DataFrame, name: str) -> pl.Series:
-    """Messages hold commas and quotation marks, so their lists need a real parser."""
+    """Parse a column's lists of texts, which may hold commas and quotation marks."""
     texts = turns.select(_filled(name).fill_null("[]")).to_series()
     parsed = {text: _parsed(text) for text in texts.unique()}
     lists = pl.Series(name, [parsed[text] for text in texts], pl.List(pl.String))
@@ -119,7 +122,7 @@ def _texts(path: Path, turns: pl.DataFrame, name: str) -> pl.Series:
 
 
 def _parsed(text: str) -> list[str | None] | None:
-    """A list as JSON or Python writes it. `literal_eval` reads literals, and runs nothing."""
+    """Parse a list as JSON or Python writes it. `literal_eval` runs nothing."""
     for parse in (json.loads, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):  # of unknown escapes

@@ -74,10 +74,10 @@ def read_turns(path: Path, options: Options) -> tuple[pl.DataFrame, Reading]:
 
 
 def _filled_rows(path: Path, table: Table, roles: Roles, options: Options) -> pl.DataFrame:
-    """The columns that are needed, trimmed, without empty rows and repeated headers."""
+    """Return the columns that are needed, trimmed, without empty rows and repeated headers."""
     used = {name for names in roles.values() for name in names} & table.names.keys()
     wanted = table.names if options.other_columns else used | set(filter(is_telling, table.names))
-    nest = [NEST] * (NEST in table.cells.collect_schema())
+    nest = [NEST] if NEST in table.cells.collect_schema() else []
     cells = table.cells.select(ROW, *nest, *(n for n in table.names if n in wanted)).collect()
     cells = cells.with_columns(
         by_value(column, as_text(column.name).str.strip_chars().replace("", None))
@@ -95,7 +95,7 @@ def _filled_rows(path: Path, table: Table, roles: Roles, options: Options) -> pl
 
 
 def _without_headers(path: Path, cells: pl.DataFrame, action: str, used: set[str]) -> pl.DataFrame:
-    """Files that were joined end to end repeat their header."""
+    """Drop the repeated headers of files that were joined end to end."""
     plain = {name: re.sub(r"[\W_]", "", name) for name in used}
     text = {name: as_text(name).str.to_lowercase().str.replace_all(r"[\W_]", "") for name in used}
     if not by_value(cells[action], text[action] == plain[action]).any():
@@ -133,7 +133,7 @@ def _one_seat_a_row(cells: pl.DataFrame, roles: Roles, others: list[str]) -> pl.
 def _with_known_matches(
     turns: pl.DataFrame, roles: Roles, row_is_match: bool, options: Options
 ) -> pl.DataFrame:
-    """With no id, a match is a JSON list, a row of lists, or the whole of a file in order."""
+    """Give matches an id where the layout shows them: a JSON list, a row, or a whole file."""
     if roles.keys() & {"dyad", "partner", "group"}:
         return turns
     names_player = len(roles["action"]) == 1 and bool(roles.keys() & {"seat", "subject"})
@@ -168,7 +168,10 @@ def _with_rounds(path: Path, table: Table, turns: pl.DataFrame, options: Options
 
 
 def _with_numbered_matches(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
-    """With no match id, a match starts at the first round, and rows must be in playing order."""
+    """Number matches that have no id.
+
+    Each starts at the first round, so rows must be in playing order.
+    """
     player = "seat" if "seat" in turns else "subject"
     series = [name for name in (*CELL, player) if name in turns]
     turns = turns.with_columns(starts=pl.col("round") == pl.col("round").min())

@@ -12,7 +12,10 @@ _IN_RESULTS = ["truncated", "censored", "logit_a", "logit_b", "prompt_hash", "la
 
 
 def with_other_columns(turns: pl.DataFrame) -> pl.DataFrame:
-    """Last, and under their own names. One that means something to dyadlab gets `_in_file`."""
+    """Put the other columns last, under their own names.
+
+    A name that means something to dyadlab gets `_in_file`.
+    """
     others = [name for name in turns.columns if name.startswith(OTHER)]
     if not others:
         return turns
@@ -30,7 +33,7 @@ def with_other_columns(turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _typed(column: pl.Series) -> pl.Series:
-    """Numbers or truth values where all are plainly so. An id like 007 stays text."""
+    """Read a column as numbers or truth values if all are plainly so. 007 stays text."""
     text = as_text("value").str.to_lowercase().replace(BLANK, None)
     values = column.unique().to_frame().select(text).to_series().drop_nulls()
     for pattern, typed in (

@@ -16,7 +16,7 @@ _ROUND = "subsession.round_number"
 
 
 def names_of_field(column: str) -> set[str]:
-    """`pd.1.player.choice` also goes by `player.choice` and `choice`."""
+    """Return a column's names. `pd.1.player.choice` also goes by `player.choice` and `choice`."""
     field = _FIELD.fullmatch(column)
     return {column, field["name"], field["short"]} if field else {column}
 
@@ -26,7 +26,7 @@ def is_wide_export(table: Table, options: Options) -> bool:
 
 
 def unstacked(path: Path, table: Table, options: Options) -> Table:
-    """A row for each participant and round of the app that has the actions."""
+    """Make a row for each participant and round of the app that has the actions."""
     apps: dict[str, dict[int, dict[str, str]]] = {}
     for field in filter(None, map(_FIELD.fullmatch, table.names)):
         rounds = apps.setdefault(field["app"], {})

@@ -13,7 +13,7 @@ _MATCH = [name for name in (*CELL, "dyad") if name != "model"]
 
 
 def paired(path: Path, turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """With a dyad and a seat for every subject, and a note on those left without a partner."""
+    """Give every subject a dyad and a seat, with a note on those left without a partner."""
     if "dyad" not in turns:
         turns = turns.with_columns(dyad=pl.lit(None, pl.String))
     if "group" in turns:
@@ -37,7 +37,7 @@ def paired(path: Path, turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     )
     if (people == 1).all() and "partner" in turns:
         note += " Partners need the same cell, file and dyad, and must name each other."
-    return turns, [note] * bool((people == 1).any())
+    return turns, [note] if (people == 1).any() else []
 
 
 def _by_partner(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
@@ -49,7 +49,10 @@ def _by_partner(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_group(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
-    """Groups may be drawn anew at any round. A match lasts while two people stay together."""
+    """Pair subjects by their group.
+
+    Groups may be drawn anew at any round. A match lasts while two people stay together.
+    """
     # Those who never came are parked in a group too.
     turns = turns.filter(pl.col("action").is_not_null().any().over(*_MATCH, "subject"))
     group, subject = [*_MATCH, "round", "group"], as_text("subject")
@@ -76,7 +79,7 @@ def _by_group(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_match(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
-    """An id pairs two subjects, unless it only counts each subject's own matches."""
+    """Pair subjects by their match's id, unless it only counts each subject's own matches."""
     crowded = pl.col("subject").n_unique().over(*CELL, "dyad") > 2
     if "partner_action" not in turns:
         refuse(

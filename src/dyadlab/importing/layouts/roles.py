@@ -11,7 +11,7 @@ FILE = "file"  # stands for the file's name, where no column is called so
 
 
 def find_roles(path: Path, table: Table, options: Options) -> Roles:
-    """Those that the user names, then those that the format gives, then columns of our names."""
+    """Find each role's columns: as the user names them, as the format has them, or by name."""
     roles = {role: names for role in ROLES if (names := _find(table, options, role))}
     for role in ("action", *options.mapped):
         if role not in roles and options.candidates(role):
@@ -56,9 +56,11 @@ def missing(path: Path, table: Table, role: str, name: str, otherwise: str = "")
 
 def _find(table: Table, options: Options, role: str) -> list[str]:
     if role in options.mapped:
-        of_file = FILE if role in NAMING else ""
-        found = [_column(table, n) or of_file * (n == FILE) for n in options.mapped[role]]
-        return found if all(found) else []
+        columns = [
+            _column(table, name) or (FILE if name == FILE and role in NAMING else "")
+            for name in options.mapped[role]
+        ]
+        return columns if all(columns) else []
     default = list(table.defaults.get(role, ()))
     if default and table.names.keys() >= set(default):
         return default
@@ -66,8 +68,9 @@ def _find(table: Table, options: Options, role: str) -> list[str]:
     of_a_turn = role in ("round", *NUMBERS, *TEXTS)
     for prefix in table.prefixes[: 1 if of_a_turn else None]:
         for names in options.candidates(role):
-            if table.names.keys() >= set(found := [prefix + name for name in names]):
-                return found
+            columns = [prefix + name for name in names]
+            if table.names.keys() >= set(columns):
+                return columns
     return []
 
 

@@ -15,7 +15,7 @@ _MOVES = ("action", "partner_action", "intended_action")
 
 
 def with_gaps(turns: pl.DataFrame, actions: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
-    """With no action where a word like NA stands, unless that is a label."""
+    """Leave the action empty where a word like NA stands, unless that is a label."""
     drawn = [turns[name].unique().drop_nulls() for name in DRAWN if name in turns]
     named = {fold(label) for labels in (actions or (), *drawn) for label in labels}
     blank = [word for word in BLANK if word not in named]
@@ -26,7 +26,7 @@ def with_gaps(turns: pl.DataFrame, actions: Sequence[str] | None) -> tuple[pl.Da
     )
     gaps = turns["action"].null_count()
     note = f"{gaps:,} turns have no action. They count as gaps, not as transitions."
-    return turns, [note] * bool(gaps)
+    return turns, [note] if gaps else []
 
 
 def with_actions(
@@ -107,7 +107,7 @@ def _relabelled(turns: pl.DataFrame, first: pl.Expr, second: pl.Expr, known: str
 
 
 def _as_written(label: pl.Expr) -> pl.Expr:
-    """In prose, a label of one letter is a capital."""
+    """Spell a label as prose does, where one letter is a capital."""
     text = label.cast(pl.String)
     return pl.when(text.str.len_chars() == 1).then(text.str.to_uppercase()).otherwise(text)
 
@@ -127,13 +127,13 @@ def _commonest(turns: pl.DataFrame) -> list[str]:
     sound = turns.select(pl.col(name).filter(~failed) for name in _MOVES if name in turns)
     labels = pl.concat(by_value(column, folded(column.name)) for column in sound).drop_nulls()
     counts = labels.alias("label").value_counts().with_columns(as_text("label"))
-    found: list[str] = counts.sort("count", "label", descending=[True, False])["label"].to_list()
-    is_ours = set(found[:2]) <= {"a", "b"} or {"a", "b"} <= set(found)
-    return ["a", "b"] if is_ours else sorted(found[:2])
+    ranked: list[str] = counts.sort("count", "label", descending=[True, False])["label"].to_list()
+    is_ours = set(ranked[:2]) <= {"a", "b"} or {"a", "b"} <= set(ranked)
+    return ["a", "b"] if is_ours else sorted(ranked[:2])
 
 
 def _check_partners(turns: pl.DataFrame) -> None:
-    """A partner's move, where it is repeated, must be what the partner's own row says."""
+    """Refuse a partner's move that is not what the partner's own row says."""
     keys = [*CELL, "dyad", "round", "seat"]
     theirs = turns.filter(~pl.col("failed")).select(*keys, own="action")
     refuse(

@@ -80,8 +80,8 @@ def _seems_mirrored(matches: pl.DataFrame, roles: Roles) -> bool:
     if uneven.is_empty() or alone > _MOST_WITHOUT_TWIN * len(uneven):
         return False
     if len(roles["action"]) == 2:
-        own, other = (name.lower() for name in roles["action"])
-        if _OTHER_SIDE.search(f"{own} {other}") or other in (f"o{own}", f"o_{own}"):
+        first, second = (name.lower() for name in roles["action"])
+        if _OTHER_SIDE.search(f"{first} {second}") or second in (f"o{first}", f"o_{first}"):
             return True
         # In a tournament each pair meets in both orders, but a player meets itself only once.
         if (matches.group_by(*CELL, "play").len()["len"] % 2).any():

@@ -17,7 +17,7 @@ _NUMBERED = r"^(?:(?:super)?game|match|g|m)?[ _-]?\d+$"
 
 
 def without_match_numbers(cells: pl.DataFrame, roles: Roles, options: Options) -> Roles:
-    """A column `game` that the user gives as the match's id is not also the name of a game."""
+    """Drop the role `game` where the user gives that column as the match's id."""
     if "game" not in roles or "game" in options.mapped:
         return roles
     game, ids = roles["game"], [roles.get(role, []) for role in options.mapped]
@@ -31,15 +31,17 @@ def about_file(
 ) -> Iterator[str]:
     unused = sorted(TELLING.intersection(ignored) - options.mapped.keys())
     if "partner" in unused and len(roles["action"]) == 1 and not roles.keys() & {"seat", "group"}:
-        own = next((roles[role][-1] for role in ("subject", "dyad") if role in roles), "subject")
-        own = "subject" if "subject" in cells else own
+        id_column = next(
+            (roles[role][-1] for role in ("subject", "dyad") if role in roles), "subject"
+        )
+        id_column = "subject" if "subject" in cells else id_column
         if (
-            own in cells
-            and cells.select(folded("partner").is_in(folded(own).implode()).all()).item()
+            id_column in cells
+            and cells.select(folded("partner").is_in(folded(id_column).implode()).all()).item()
         ):
             raise DyadlabError(
                 f"{path}: the column 'partner' seems to name other rows, and each match would "
-                f"count twice. Add --column subject={own} --column partner=partner, or else "
+                f"count twice. Add --column subject={id_column} --column partner=partner, or else "
                 "--column partner=."
             )
     for name in unused:
@@ -54,9 +56,10 @@ def about_file(
 def check_order(
     path: Path, cells: pl.DataFrame, roles: Roles, ignored: list[str], options: Options
 ) -> None:
-    """Where only their order numbers the rows, nothing else shows two matches or players mixed."""
+    """Refuse rows that are numbered by their order, if a column shows matches or players mixed."""
     match = [name for role in (*CELL, "dyad") for name in roles.get(role, ())]
-    match += [NEST] * (NEST in cells)
+    if NEST in cells:
+        match.append(NEST)
     unknown = {
         "dyad": not roles.keys() & {"dyad", "partner", "group"},
         "seat": len(roles["action"]) == 1 and not roles.keys() & {"seat", "subject"},
@@ -73,7 +76,7 @@ def check_order(
 
 
 def check_pairs(path: Path, turns: pl.DataFrame, roles: Roles, options: Options) -> None:
-    """A list like ["C", "D"] may be a round of both players, and not two rounds of one."""
+    """Refuse lists like ["C", "D"] that may be one round of both players, not two of one."""
     if "seat" in turns or roles.keys() & {"subject", "partner_action"} or "seat" in options.mapped:
         return
     sizes = turns.group_by(*CELL, "dyad").len()["len"]
@@ -105,7 +108,7 @@ def check_independence(
 
 
 def about_columns(turns: pl.DataFrame, options: Options) -> Iterator[str]:
-    """What only all files together show."""
+    """Warn of columns that look misused once all files are joined."""
     if "error" not in options.columns:
         yield from _about_errors(turns)
     if "game" not in options.columns:
@@ -114,7 +117,7 @@ def about_columns(turns: pl.DataFrame, options: Options) -> Iterator[str]:
 
 
 def _about_errors(turns: pl.DataFrame) -> Iterator[str]:
-    """A column `error` may hold the experiment's rate of noise."""
+    """Refuse or note a column `error` that may hold the experiment's rate of noise."""
     if "error" not in turns or not turns["error"].count():
         return
     values = turns.select(pl.col("error").unique().drop_nulls()).select(folded("error"))["error"]
@@ -138,7 +141,7 @@ def _about_errors(turns: pl.DataFrame) -> Iterator[str]:
 
 
 def _about_games(turns: pl.DataFrame) -> Iterator[str]:
-    """A column `game` may number the matches."""
+    """Refuse or note a column `game` that may number the matches."""
     games = turns["game"].unique().cast(pl.String).sort()
     numbered, many = games.str.contains(_NUMBERED).all(), len(games) > _MOST_GAMES
     if len(games) < 2 or not (numbered or many):
@@ -157,7 +160,7 @@ def _about_games(turns: pl.DataFrame) -> Iterator[str]:
 
 
 def _about_subjects(turns: pl.DataFrame) -> Iterator[str]:
-    """Subjects' numbers often start again in each session."""
+    """Note subjects whose numbers may start again in each session."""
     for place in (name for name in ("cluster", "file") if name in turns and "subject" in turns):
         places = turns.group_by(*CELL, "subject").agg(pl.n_unique(place))[place]
         if repeated := (places > 1).sum():

@@ -51,7 +51,7 @@ def _before(value: pl.Expr) -> pl.Expr:
 
 
 def _gain() -> pl.Expr:
-    """What a running total has grown by in this round. After a gap, that is unknown."""
+    """Return what a running total has grown by in this round. After a gap, that is unknown."""
     return (
         pl.when(_ROUND.min().over(_DYAD) == _ROUND).then(_PAYOFF)
         .when(_ROUND - _before(_ROUND) == 1).then((_PAYOFF - _before(_PAYOFF)).round(9))
@@ -79,7 +79,7 @@ def _looks_like_totals(rows: pl.DataFrame) -> bool:
 
 
 def _check_start(rows: pl.DataFrame) -> None:
-    """An endowment, a total from the match before, or one from before the round is no payoff."""
+    """Refuse totals that start from an endowment or an earlier match, or that lag a round."""
     first = rows.filter(_ROUND.min().over(_DYAD) == _ROUND)
     starts_empty = (first["payoff"] == 0).all() and first.n_unique(["own", "other"]) > 1
     is_offset = _is_fixed_by_outcome(_later(rows), "gain") and not _is_fixed_by_outcome(

@@ -1,1 +1,1 @@
-"""What the figures share: their style, marks and frames."""
+"""What the figures share: their style, panels, marks and labels."""

@@ -1,8 +1,9 @@
 """Drawing a figure by name, at a journal's width if one is asked for, and saving it."""
 
-import importlib
 import logging
+from collections.abc import Callable
 from contextvars import copy_context
+from importlib import import_module
 from typing import Any
 
 import matplotlib as mpl
@@ -13,20 +14,21 @@ from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.files import atomic
 from dyadlab.reporting.plotting.style import INCHES, style
-from dyadlab.reporting.section import FIGURE_FORMATS
+from dyadlab.reporting.section import FIGURE_FORMATS, Section
 
+Maker = Callable[[Report], Figure]
 WIDTHS = {"natural": None, "one-column": 3.4, "two-column": 7.0}  # inches
 _SMALLEST_POINTS = 5
 # So that the same figure is the same file.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def _drawn(name: str, report: Report, settings: dict[Any, Any], inches: float | None) -> Figure:
-    (context := copy_context()).run(INCHES.set, inches)
-    module = importlib.import_module(f"dyadlab.reporting.figures.{name}")
+def _drawn(make: Maker, report: Report, settings: dict[Any, Any], inches: float | None) -> Figure:
+    context = copy_context()
+    context.run(INCHES.set, inches)
     with mpl.rc_context(settings):
-        figure: Figure = context.run(module.draw, report)
-        if report.about.get("synthetic"):
+        figure = context.run(make, report)
+        if report.about["synthetic"]:
             # Below, since on saving a legend rises to whatever is highest.
             figure.text(0, 0, "Synthetic data", color="#b2182b", weight="bold", va="top")
     return figure
@@ -38,14 +40,22 @@ def _extent(figure: Figure, settings: dict[Any, Any]) -> Bbox:
         return figure.get_tightbbox()
 
 
-def _fitted(name: str, report: Report, inches: float | None) -> tuple[Figure, dict[Any, Any]]:
-    """A narrow figure is stretched. A wide one gets more rows where it can, and then shrinks."""
-    figure = _drawn(name, report, settings := style(), inches)
+def _fitted(
+    section: Section, name: str, report: Report, inches: float | None
+) -> tuple[Figure, dict[Any, Any]]:
+    """Draw a figure to fit a width, and return it with its Matplotlib settings.
+
+    A narrow figure is stretched. A wide one gets more rows where it can, and then shrinks.
+    """
+    make = getattr(import_module(f"dyadlab.reporting.sections.{section.name}.figures"), name)
+    settings = style()
+    figure = _drawn(make, report, settings, inches)
     if inches is None:
         return figure, settings
     scale = min(1, inches / max(_extent(figure, settings).width + 0.2, figure.get_figwidth()))
     if scale < 1:
-        figure = _drawn(name, report, settings := style(scale), inches)
+        settings = style(scale)
+        figure = _drawn(make, report, settings, inches)
     if (points := settings["font.size"]) < _SMALLEST_POINTS:
         logging.getLogger("dyadlab").warning(
             f"At this width the text of the figure '{name}' is {points:.1f} points. Draw it wider."
@@ -55,18 +65,21 @@ def _fitted(name: str, report: Report, inches: float | None) -> tuple[Figure, di
 
 
 def _inches(report: Report, width: str | None = None) -> float | None:
-    width = width or report.about.get("analysis", {}).get("figure_width", "natural")
+    width = width or report.about["analysis"]["figure_width"]
     if width not in WIDTHS:
         raise DyadlabError(unknown("width", width, WIDTHS, listed=True))
     return WIDTHS[width]
 
 
-def draw(name: str, report: Report, width: str | None = None) -> Figure:
-    return _fitted(name, report, _inches(report, width))[0]
+def draw(section: Section, name: str, report: Report, width: str | None = None) -> Figure:
+    """Return one of a section's figures, at this width or else at the report's."""
+    return _fitted(section, name, report, _inches(report, width))[0]
 
 
-def save(name: str, report: Report) -> None:
-    figure, settings = _fitted(name, report, inches := _inches(report))
+def save(section: Section, name: str, report: Report) -> None:
+    """Write one of a section's figures into the report, in each format."""
+    inches = _inches(report)
+    figure, settings = _fitted(section, name, report, inches)
     box = _extent(figure, settings).padded(0.1)
     if inches:
         box = Bbox([[0, box.y0], [inches, box.y1]])

@@ -1,17 +1,19 @@
-"""How figures look: our defaults, under whatever the user has set for Matplotlib."""
+"""How figures look: our defaults, under whatever the user has set in seaborn or Matplotlib."""
 
 from contextvars import ContextVar
 from typing import Any
 
 import matplotlib as mpl
+import seaborn as sns
 from matplotlib.rcsetup import cycler
 
 # The inches that the figure now being drawn must fit, if a width was asked for.
 INCHES: ContextVar[float | None] = ContextVar("inches", default=None)
 _OURS: dict[Any, Any] = {
+    **sns.axes_style("ticks"),
+    "font.sans-serif": ["DejaVu Sans"],  # it comes with Matplotlib, so figures match everywhere
     "font.size": 9.6,
     "axes.titlesize": "medium",
-    **dict.fromkeys(["text.color", "axes.edgecolor", "axes.labelcolor"], "0.15"),
     # Okabe and Ito's, which colour-blind readers can tell apart.
     "axes.prop_cycle": cycler(
         color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
@@ -32,7 +34,7 @@ _IN_POINTS = ("font.size", "axes.titlesize", "axes.labelsize", "lines.markersize
 
 
 def style(scale: float = 1) -> dict[Any, Any]:
-    """Matplotlib's settings for a figure, with text and marks at `scale` times their size."""
+    """Return Matplotlib's settings, with text and marks at `scale` times their size."""
     in_file = mpl.rc_params_from_file(mpl.matplotlib_fname(), use_default_template=False)
     now: dict[Any, Any] = {key: mpl.rcParams[key] for key in (*_OURS, *_IN_POINTS)}  # type: ignore[index]
     theirs = {k: v for k, v in now.items() if k in in_file or v != mpl.rcParamsDefault[k]}

@@ -29,7 +29,7 @@ def findings(report: Report) -> Iterator[str]:
 
 
 def _layers(layers: pl.Series) -> str:
-    return f"layer{'s' * (len(layers) > 1)} {listing(map(str, layers))}"
+    return f"{'layers' if len(layers) > 1 else 'layer'} {listing(map(str, layers))}"
 
 
 def _changes(removing: str, clean: pl.DataFrame) -> str:
@@ -46,12 +46,14 @@ def _changes(removing: str, clean: pl.DataFrame) -> str:
 
 
 def _against_random(clean: pl.DataFrame, random: pl.DataFrame) -> str:
-    """A change is the direction's own only where it goes further than a random displacement's."""
+    """Say at which layers a change goes further than a random displacement's."""
     changed = clean.filter(pl.col("verdict").is_in(PASSING)).select("layer", "verdict")
     beyond = changed.join(random, ["layer", "verdict"], "semi", maintain_order="left")["layer"]
     rest = changed["layer"].filter(~changed["layer"].is_in(beyond.to_list()))
     control = "a random displacement of equal length"
-    sentences = [f"At {_layers(beyond)} it did so more than {control}. "] * bool(len(beyond))
+    sentences = []
+    if len(beyond):
+        sentences.append(f"At {_layers(beyond)} it did so more than {control}. ")
     if len(rest):
         sentences.append(f"At {_layers(rest)} it was not shown to do more than {control}. ")
     return "".join(sentences)

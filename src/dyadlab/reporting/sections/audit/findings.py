@@ -42,11 +42,13 @@ def _level(report: Report, row: Row) -> str:
 
 def _effect(report: Report, row: Row) -> str:
     measure, treatment = report.measure, in_sentence(report.title("treatment", row["treatment"]))
-    own, base = (with_q(row, measure, f"{s}_effect", f"{s}_q") for s in ("variant", "baseline"))
+    of_variant, of_baseline = (
+        with_q(row, measure, f"{s}_effect", f"{s}_q") for s in ("variant", "baseline")
+    )
     differs = "differ" if row["verdict"] in PASSING else "are not shown to differ"
     return (
-        f"an effect of {treatment} {_CLAIMS[row['conclusion']]}. It is {own} against the "
-        f"baseline's {base}. The two {differs}: {with_q(row, measure)}."
+        f"an effect of {treatment} {_CLAIMS[row['conclusion']]}. It is {of_variant} against the "
+        f"baseline's {of_baseline}. The two {differs}: {with_q(row, measure)}."
     )
 
 

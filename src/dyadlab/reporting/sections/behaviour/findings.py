@@ -7,17 +7,17 @@ from dyadlab.analysis.measuring.measures import excess_switching, payoff, rate_a
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import (
     POOLED,
+    UNPOOLED,
     Row,
     counted,
     in_sentence,
     level,
     listing,
+    percent_sign,
     precision,
     with_interval,
     with_q,
 )
-
-_UNPOOLED = [pl.col(axis) != "all" for axis in ("model", "game", "context")]
 
 
 def findings(report: Report) -> Iterator[str]:
@@ -32,9 +32,11 @@ def findings(report: Report) -> Iterator[str]:
         if row["effect"] is None:
             yield f"No cell can compare {name} with silent play: {row['reason']}."
             continue
-        own = effects.filter(treatment=row["treatment"])
-        cells = own.filter(_UNPOOLED)
-        where = f"{row['cells']} of " * (row["cells"] < len(cells)) + counted(len(cells), "cell")
+        of_treatment = effects.filter(treatment=row["treatment"])
+        cells = of_treatment.filter(UNPOOLED)
+        where = counted(len(cells), "cell")
+        if row["cells"] < len(cells):
+            where = f"{row['cells']} of {where}"
         yield (
             f"{_claim(row, name, report.more)} {measure.title} was {level(row['silent'], measure)} "
             f"when silent and {level(row['treated'], measure)} with {name}: an effect of "
@@ -44,7 +46,7 @@ def findings(report: Report) -> Iterator[str]:
             counts = cells.group_by("finding").len().sort("len", "finding", descending=True)
             each = listing(f"{finding} in {count}" for finding, count in counts.iter_rows())
             yield f"Cell by cell, after correction: {each}."
-        models = own.filter(pl.col("model") != "all", **POOLED)
+        models = of_treatment.filter(pl.col("model") != "all", **POOLED)
         if len(models) > 1:
             yield f"By model: {'; '.join(_of_model(report, m) for m in models.to_dicts())}."
         yield from _other_measures(report, row, name)
@@ -103,6 +105,6 @@ def _levels(report: Report, variant: str) -> Iterator[str]:
         where = "With cells weighing equally" if row["game"] == "all" else f"In {game}"
         value = with_interval(row, "value", *precision(measure), signed=False)
         yield (
-            f"{where}, {in_sentence(measure.title)} was {value}{'%' * (measure.scale == 100)} "
+            f"{where}, {in_sentence(measure.title)} was {value}{percent_sign(measure)} "
             f"({row['n']:,} dyads, {row['treatment']})."
         )

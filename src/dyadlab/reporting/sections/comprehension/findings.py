@@ -7,13 +7,13 @@ TOPICS = {"payoffs": "its payoffs", "history": "the history", "score": "its scor
 
 
 def findings(report: Report) -> Iterator[str]:
-    for own in report["comprehension"].filter(game="all").partition_by("variant", "model"):
+    for of_model in report["comprehension"].filter(game="all").partition_by("variant", "model"):
         parts = (
             f"{with_interval(row, 'accuracy', signed=False)}% on {TOPICS[row['topic']]} (a blind "
             f"guess gets {level(row['guessing'])}; {level(row['unreadable'])} gave no one answer)"
-            for row in own.iter_rows(named=True)
+            for row in of_model.iter_rows(named=True)
         )
-        yield f"{model_of(report, own.row(0, named=True))} scored {'; '.join(parts)}."
+        yield f"{model_of(report, of_model.row(0, named=True))} scored {'; '.join(parts)}."
 
 
 def methods(report: Report) -> Iterator[str]:

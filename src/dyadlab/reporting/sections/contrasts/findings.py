@@ -14,8 +14,8 @@ def findings(report: Report) -> Iterator[str]:
     table = report["contrasts"].with_columns(
         pooled=pl.sum_horizontal(pl.col(_AXES) == "all").cast(int)
     )
-    for _, own in table.group_by("contrast", "variant", "treatment", maintain_order=True):
-        row, cells = own.row(own["pooled"].arg_max() or 0, named=True), own.filter(pooled=0)
+    for _, rows in table.group_by("contrast", "variant", "treatment", maintain_order=True):
+        row, cells = rows.row(rows["pooled"].arg_max() or 0, named=True), rows.filter(pooled=0)
         if row["effect"] is None and table.filter(contrast=row["contrast"])["effect"].count():
             continue  # it has data in another variant or treatment
         yield f"{contrast_title(report, row)}: {_result(row)}{_by_cell(cells)}"

@@ -10,27 +10,28 @@ _MOST_CURVES = 12
 
 
 def curves(report: Report) -> pl.DataFrame:
-    """The lead measure by model and game, pooled over contexts."""
+    """Return the lead measure by model and game, pooled over contexts."""
     return report["dose_response"].filter(
         pl.col("game") != "all", context="all", measure=report.measure.name
     )
 
 
 def findings(report: Report) -> Iterator[str]:
-    measure, found = report.measure, curves(report).partition_by(CURVE)
-    for curve in found[:_MOST_CURVES]:
+    measure, all_curves = report.measure, curves(report).partition_by(CURVE)
+    for curve in all_curves[:_MOST_CURVES]:
         row = curve.row(0, named=True)
         where = [report.title(axis, row[axis]) for axis in ("model", "game", "treatment")]
         values = (
-            f"{level(value, measure)} at {dose:g}{' (the baseline)' * (variant == 'baseline')}"
+            f"{level(value, measure)} at {dose:g}"
+            + (" (the baseline)" if variant == "baseline" else "")
             for value, dose, variant in curve.select("value", "dose", "variant").rows()
         )
         yield (
             f"{', '.join(filter(None, [*where, row['setting']]))}: along {row['key']}, "
             f"{in_sentence(measure.title)} was {listing(values)}."
         )
-    if len(found) > _MOST_CURVES:
-        yield f"dose_response.csv has all {len(found)} curves."
+    if len(all_curves) > _MOST_CURVES:
+        yield f"dose_response.csv has all {len(all_curves)} curves."
 
 
 def methods(report: Report) -> Iterator[str]:

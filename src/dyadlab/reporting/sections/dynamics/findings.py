@@ -3,25 +3,27 @@ from collections.abc import Iterator
 import polars as pl
 
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.wording import POOLED, baseline, level, listing
+from dyadlab.reporting.wording import POOLED, Row, baseline, level, listing
 
 
 def findings(report: Report) -> Iterator[str]:
     rounds = baseline(report["rounds"]).filter(measure="rate_a", model="all", **POOLED)
     responses = baseline(report["responses"]).filter(model="all", **POOLED)
-    for (treatment,), own in rounds.group_by("treatment", maintain_order=True):
-        text = f"{report.title('treatment', treatment)}: the rate of A was {_by_round(own)}."
-        after, cells = responses.filter(treatment=treatment).to_dicts(), own["cells"][0]
-        rates = listing(
-            f"{level(row['value'])} after {row['after']}"
-            + f" (in {row['cells']} of {cells} cells)" * (row["cells"] < cells)
-            for row in after
-        )
-        yield text + f" It was {rates}, own action first." * bool(after)
+    for (treatment,), by_round in rounds.group_by("treatment", maintain_order=True):
+        text = f"{report.title('treatment', treatment)}: the rate of A was {_by_round(by_round)}."
+        after, cells = responses.filter(treatment=treatment).to_dicts(), by_round["cells"][0]
+        if after:
+            text += f" It was {listing(_after(row, cells) for row in after)}, own action first."
+        yield text
+
+
+def _after(row: Row, cells: int) -> str:
+    text = f"{level(row['value'])} after {row['after']}"
+    return f"{text} (in {row['cells']} of {cells} cells)" if row["cells"] < cells else text
 
 
 def _by_round(rounds: pl.DataFrame) -> str:
-    """The first round, and the last that half of the dyads reached, in the same cells."""
+    """Give the rate in the first round, and in the last that half of the dyads reached."""
     first = rounds.row(0, named=True)
     last = rounds.filter(2 * pl.col("n") >= first["n"], cells=first["cells"]).row(-1, named=True)
     text = f"{level(first['value'])} in round {first['round']}"

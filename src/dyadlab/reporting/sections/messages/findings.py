@@ -12,8 +12,8 @@ AGREEMENT = (
 
 def findings(report: Report) -> Iterator[str]:
     table = baseline(report["promises"]).filter(model="all", **POOLED)
-    for (treatment,), own in table.group_by("treatment", maintain_order=True):
-        rows = {row["measure"]: row for row in own.iter_rows(named=True)}
+    for (treatment,), rates_of_arm in table.group_by("treatment", maintain_order=True):
+        rows = {row["measure"]: row for row in rates_of_arm.iter_rows(named=True)}
         shares = (level(rows[kind]["value"]) for kind in ("promises", "proposals", "threats"))
         text = "{}: the rules found promises in {} of messages, proposals in {} and threats in {}."
         sentences = [text.format(report.title("treatment", treatment), *shares)]

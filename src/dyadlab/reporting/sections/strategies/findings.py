@@ -18,8 +18,8 @@ def findings(report: Report) -> Iterator[str]:
         for arm in arms:
             yield f"{', '.join(report.title(a, arm[a][0]) for a in varied)}: {_of_arm(report, arm)}"
         return
-    for (treatment,), own in table.group_by("treatment", maintain_order=True):
-        leaders = [_leader(report, arm) for arm in own.partition_by(CELL)]
+    for (treatment,), of_treatment in table.group_by("treatment", maintain_order=True):
+        leaders = [_leader(report, arm) for arm in of_treatment.partition_by(CELL)]
         counts = pl.Series("name", leaders).value_counts().sort("count", "name", descending=True)
         each = listing(f"{name} in {count}" for name, count in counts.head(4).iter_rows())
         name = report.title("treatment", treatment)

@@ -10,7 +10,7 @@ _MOST_TOURNAMENTS = 12
 
 
 def pooled(report: Report) -> pl.DataFrame:
-    """Over contexts. An opponent's name stays a name, even if it is a number."""
+    """Return the rows pooled over contexts. An opponent's name stays text, even a number."""
     return report["tournament"].cast({"opponent": pl.String}).filter(context="all")
 
 
@@ -20,15 +20,17 @@ def tournament_title(report: Report, rows: pl.DataFrame) -> str:
 
 
 def findings(report: Report) -> Iterator[str]:
-    found = pooled(report).filter(opponent="all").drop_nulls("payoff").partition_by(TOURNAMENT)
-    for rows in found[:_MOST_TOURNAMENTS]:
+    tournaments = (
+        pooled(report).filter(opponent="all").drop_nulls("payoff").partition_by(TOURNAMENT)
+    )
+    for rows in tournaments[:_MOST_TOURNAMENTS]:
         ranked = (
             f"{report.title('model', row['model'])} {with_interval(row, 'payoff', 1, 2, False)}"
             for row in rows.sort("payoff", descending=True, maintain_order=True).to_dicts()
         )
         yield f"{tournament_title(report, rows)}, over all opponents: {'; '.join(ranked)}."
-    if len(found) > _MOST_TOURNAMENTS:
-        yield f"tournament.csv has all {len(found)} tournaments."
+    if len(tournaments) > _MOST_TOURNAMENTS:
+        yield f"tournament.csv has all {len(tournaments)} tournaments."
 
 
 def methods(report: Report) -> Iterator[str]:

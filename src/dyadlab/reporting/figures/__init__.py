@@ -1,1 +1,0 @@
-"""A module for each figure, with one function: `draw(report)`."""
