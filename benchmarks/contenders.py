@@ -42,7 +42,7 @@ from dyadlab.experiments.steering import steer_recordings
 from dyadlab.game.probe import longest_chat
 from dyadlab.models.opening import llama_engine, transformers_engine
 from dyadlab.study.config import Activations, Sampler, Settings
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 from dyadlab.study.study import Study
 
 

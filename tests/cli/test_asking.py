@@ -1,11 +1,12 @@
 """The options of `dyadlab analyze` that ask questions, and `dyadlab power`, on synthetic turns."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support.running import ROOT
+from support.running import ROOT, call
 from support.synthetic import markov_turns
 from typer.testing import CliRunner
 
@@ -114,3 +115,12 @@ def test_the_page_names_the_jackknife_where_it_was_used_and_the_variant_that_it_
     assert "bootstrap intervals" not in page
     assert "studentized permutation" not in page
     assert "names no variant is of “Baseline” alone" in page
+
+
+def test_the_version_is_the_packages():
+    assert run("--version") == f"dyadlab {version('dyadlab')}\n"
+
+
+def test_one_config_option_takes_several_settings(folder):
+    output = call("dyadlab", "check", "--config", "study=two", "games=[harmony]", cwd=folder)
+    assert "The study 'two' is valid: 4 cells" in output

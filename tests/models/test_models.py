@@ -21,7 +21,7 @@ from dyadlab.models.fetch import fetch
 from dyadlab.models.locations import ModelFiles, local_models
 from dyadlab.models.prepare import dequantized, prepare
 from dyadlab.stages import BEHAVIOUR
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 from dyadlab.workflow.reports import analyze_stage
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -13,7 +13,7 @@ from dyadlab.models.locations import ModelFiles
 from dyadlab.models.opening import llama_engine
 from dyadlab.models.prepare import prepare
 from dyadlab.study.config import Settings
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 
 def engine_for(path, **settings):

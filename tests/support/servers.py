@@ -11,7 +11,7 @@ import pytest
 from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.stages import BEHAVIOUR, REPLAY, STAGES, stages_of
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 from dyadlab.workflow.reports import analyze_stage
 from support.studies import make_study
 

@@ -10,7 +10,7 @@ from dyadlab.game.parsing import read_choice
 from dyadlab.game.probe import sample_rounds
 from dyadlab.game.prompts import Round
 from dyadlab.study.cell import Cell
-from dyadlab.study.definitions import NO_THINKING
+from dyadlab.study.models import NO_THINKING
 from dyadlab.thinking import holds_thought
 
 # Far below what a small model gives them before it has seen an answer (SmolLM2: 4% and more).

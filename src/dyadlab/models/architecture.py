@@ -5,7 +5,7 @@ from pathlib import Path
 from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.engines.llamacpp.library import LlamaModel, LoadError
 from dyadlab.errors import DyadlabError
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 
 def check_architecture(name: str, model: Model, gguf: Path) -> None:

@@ -14,7 +14,7 @@ from dyadlab.errors import DyadlabError
 from dyadlab.files import require_space
 from dyadlab.models.llama_source import llama_source
 from dyadlab.progress import Progress
-from dyadlab.study.definitions import BYTES_PER_WEIGHT
+from dyadlab.study.models import BYTES_PER_WEIGHT
 
 _WRITTEN_DIRECTLY = ("F32", "F16", "BF16", "Q8_0")
 

@@ -5,7 +5,7 @@ import re
 import struct
 from pathlib import Path
 
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 _HEAD_BYTES = 1 << 20  # a model's shape is written before its vocabulary
 _BLOCK_COUNT = re.compile(rb"\.block_count\x04\x00\x00\x00(.{4})", re.DOTALL)  # a uint32's entry

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dyadlab.errors import DyadlabError
 from dyadlab.files import digest, sha256, write
-from dyadlab.study.definitions import BYTES_PER_WEIGHT, Model
+from dyadlab.study.models import BYTES_PER_WEIGHT, Model
 from dyadlab.study.study import Study
 
 _ASSUMED_BILLIONS = 8.0

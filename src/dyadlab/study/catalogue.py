@@ -7,17 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dyadlab.files import BUNDLED
-from dyadlab.study.definitions import (
-    Condition,
-    Context,
-    Entry,
-    Game,
-    MessagePair,
-    Model,
-    Prompts,
-    Treatment,
-)
-from dyadlab.study.fields import Frozen, Name, Verbatim
+from dyadlab.study.definitions import Condition, Context, Game, MessagePair, Prompts, Treatment
+from dyadlab.study.fields import Entry, Frozen, Name, Verbatim
+from dyadlab.study.models import Model
 from dyadlab.study.sources import Source, Sources
 from dyadlab.study.strategy import Strategy
 from dyadlab.study.yaml_text import read_yaml

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from dyadlab.study.config import Order, Settings
-from dyadlab.study.definitions import Game, Model, Prompts, Treatment
+from dyadlab.study.definitions import Game, Prompts, Treatment
 from dyadlab.study.fields import Action, Frozen
 from dyadlab.study.labels import pairs_in
+from dyadlab.study.models import Model
 from dyadlab.study.strategy import Strategy
 
 

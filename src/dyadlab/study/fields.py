@@ -60,6 +60,12 @@ class Frozen(BaseModel):
         return unknown("key", key, cls.model_fields)
 
 
+class Entry(Frozen):
+    """Something that is defined under a name, in resources/ or under `define:`."""
+
+    title: str | None = None
+
+
 def _not_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("needs a number, not true or false")

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from dyadlab.errors import unknown
-from dyadlab.study.definitions import Entry
-from dyadlab.study.fields import PAIRS, Frozen, Probability, complete_table
+from dyadlab.study.fields import PAIRS, Entry, Frozen, Probability, complete_table
 
 
 def _for_every_outcome(value: Any) -> Any:

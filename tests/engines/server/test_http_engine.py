@@ -20,7 +20,7 @@ from dyadlab.engines.server.settings import check_sampler
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 
 def test_requests_go_out_together_with_every_setting(server):

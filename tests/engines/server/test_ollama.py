@@ -23,8 +23,8 @@ from dyadlab.models.locations import local_models
 from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import Model
 from dyadlab.study.fields import PAIRS
+from dyadlab.study.models import Model
 
 pytestmark = [
     pytest.mark.slow,

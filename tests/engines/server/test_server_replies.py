@@ -14,7 +14,7 @@ from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Store
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 
 def answer(content, reason="stop", message=None, **more):

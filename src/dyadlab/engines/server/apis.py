@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dyadlab.engines.server.client import ServerClient, ServerError, quoted_reply
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 Fields = dict[str, Any]
 Messages = list[dict[str, str]]

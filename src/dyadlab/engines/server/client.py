@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from dyadlab.errors import DyadlabError
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 ATTEMPTS = 8
 LONGEST_WAIT = 900

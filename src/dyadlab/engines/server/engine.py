@@ -22,7 +22,7 @@ from dyadlab.engines.server.settings import check_can_be_left, left_to_server, s
 from dyadlab.errors import DyadlabError
 from dyadlab.files import digest
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import NO_THINKING, Model
+from dyadlab.study.models import NO_THINKING, Model
 from dyadlab.thinking import holds_thought, split_thought, without_thought
 
 T = TypeVar("T")

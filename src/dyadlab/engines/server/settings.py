@@ -5,7 +5,7 @@ from typing import Any
 
 from dyadlab.errors import DyadlabError
 from dyadlab.study.config import Sampler
-from dyadlab.study.definitions import Model
+from dyadlab.study.models import Model
 
 _PENALTY = {"repeat_penalty", "repeat_last_n"}
 _HONOURED = {
