@@ -145,8 +145,6 @@ def test_a_group_plays_the_arms_of_all_layers_together(study, tmp_path, monkeypa
     alone = [job.result.read()[0] for job in jobs]
     shutil.copytree(".", tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns("store"))
     monkeypatch.chdir(tmp_path / "copy")
-    for files in local_models(plan):
-        files.forget_moved_source()
     jobs[0].result.path.unlink()
     run_group(jobs, plan.config.engine, Machine(), gpu=False)
     assert len(list(STORE.iterdir())) == 4  # current results are left alone, stored or not

@@ -67,7 +67,7 @@ def test_unless_that_backend_cant_use_the_gpu_that_was_asked_for(tiny, gpu_for, 
     gpu_for()
     job = play(tiny["qwen"])[0]
     gpu_for(TORCH)
-    assert choose_library("It", job.local_models, [Store(job.result.digest)], "gpu") == TORCH
+    assert choose_library("It", job.cost.local_models, [Store(job.result.digest)], "gpu") == TORCH
     assert "It was begun on llama.cpp, but llama.cpp can't use the GPU" in caplog.text
 
 

@@ -18,9 +18,9 @@ from dyadlab.experiments.store import Store
 from dyadlab.results import read_result, write_result
 from dyadlab.stages import BEHAVIOUR, JOBS
 from dyadlab.study.study import Study
-from dyadlab.workflow.preflight import check_revision, workload
 from dyadlab.workflow.reports import analyze_stage
 from dyadlab.workflow.transcripts import dialogue
+from dyadlab.workflow.workload import workload
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -246,19 +246,3 @@ def test_a_cell_with_text_that_is_refused_today_still_opens():
     write_result(path, turns, metadata)
     assert len(load_turns(path)) == len(turns)
     assert "Round 1" in "".join(dialogue(path, 0))
-
-
-def test_a_revision_that_used_to_be_misread_is_not_played_again_unasked():
-    def study(revision):
-        return make_study(
-            models="m", define={"models": {"m": {"path": "m.gguf", "revision": revision}}}
-        )
-
-    write_result(
-        path := Path("cell.parquet"), pl.DataFrame(), {"weights": {"m": {"revision": "1.1"}}}
-    )
-    check_revision(study("1.2"), path)
-    with pytest.raises(
-        DyadlabError, match=r"define\.models\.m\.revision: .* played as revision '1\.1'"
-    ):
-        check_revision(study("1.10"), path)

@@ -116,7 +116,7 @@ def test_a_safetensors_folder_is_converted_and_quantized(folder):
     assert files.weights.stat().st_size < (folder / "mine/model.safetensors").stat().st_size / 2
     engine = engine_for(files.weights)
     row = network(torch.tensor([engine.format.encode(ask("Choose").chat).tolist()])).logits[0, -1]
-    expected = [row[engine.format.label_token(label)].item() for label in "AB"]
+    expected = [row[engine.format.label_tokens(label)[0]].item() for label in "AB"]
     assert logits(files.weights) == pytest.approx(expected, abs=0.05)
     assert logits(dequantized(files)) == pytest.approx(logits(files.weights), abs=0.01)
     LlamaForCausalLM(network.config).save_pretrained(folder / "mine")
@@ -194,13 +194,19 @@ def test_a_copied_study_never_plays_the_originals_weights(folder, monkeypatch):
     monkeypatch.chdir(shutil.copytree(folder / "one", folder / "two", symlinks=True))
     own = write_model(folder / "two/m.gguf", seed=1)
     assert files.fingerprint()["sha256"] == sha256(own)
-    files.weights.unlink()
-    files.weights.symlink_to(folder / "one/m.gguf")  # as the first release linked it
+
+
+def test_weights_whose_link_is_broken_are_fetched_afresh(folder):
+    path = write_model(folder / "m.gguf")
+    files = ready(path="m.gguf")
+    files.forget_broken_link()
+    assert files.source.exists()
+    path.unlink()
     with pytest.raises(DyadlabError, match="Run `snakemake models`"):
         files.fingerprint()
-    files.forget_moved_source()
-    assert not files.weights.exists()
-    assert ready(path="m.gguf").fingerprint()["sha256"] == sha256(own)
+    files.forget_broken_link()
+    assert not files.weights.is_symlink()
+    assert not files.source.exists()
 
 
 def test_a_cell_played_by_both_backends_says_so(tiny):

@@ -34,7 +34,7 @@ class Place(NamedTuple):
         return self.stream, self.dyad, self.seat
 
     def draw(self, step: int = 0) -> float:
-        """Uniform on [0, 1)."""
+        """Return this place's random number for a step, uniform on [0, 1)."""
         key = f"{self.stream}/{self.dyad}/{self.seat}/{self.round}/{self.phase}/{step}"
         bits = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
         return (bits >> 11) / 2**53
@@ -84,11 +84,11 @@ class Engine(Protocol):
         """Forget the cache and the token counts, so that no block depends on the one before."""
 
     def provenance(self) -> dict[str, Any]:
-        """The build and the device, and the tokens counted since the last reset."""
+        """Return the build, the device, and the tokens counted since the last reset."""
 
 
 def two_way(logits: tuple[float, float], temperature: float = 1.0) -> float:
-    """The first label's probability under a softmax over just the two."""
+    """Return the first label's probability under a softmax over just the two."""
     margin = logits[0] - logits[1]
     if temperature == 0:
         return 0.5 if margin == 0 else float(margin > 0)

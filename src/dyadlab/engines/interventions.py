@@ -23,15 +23,15 @@ def unit(vector: Vector) -> Vector:
 
 
 def add(layer: int, vector: Vector) -> Edit:
-    """h + vector."""
+    """Return the edit that turns h into h + vector."""
     return Edit(layer, np.zeros_like(vector), vector, 1.0)
 
 
 def set_component(layer: int, direction: Vector, value: float = 0.0) -> Edit:
-    """Give h·d̂ this value. With zero, that is h − (h·d̂)d̂."""
+    """Return the edit that gives h·d̂ this value. With zero, that is h − (h·d̂)d̂."""
     return Edit(layer, unit(direction), unit(direction), value)
 
 
 def displace(layer: int, direction: Vector, along: Vector) -> Edit:
-    """Move h as far as removing its component on `direction` would, but along another one."""
+    """Return the edit that moves h as far as removing `direction` would, but along another one."""
     return Edit(layer, unit(direction), unit(along), 0.0)

@@ -4,6 +4,7 @@ import platform
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +14,11 @@ from dyadlab.engines import cgroup
 from dyadlab.errors import DyadlabError
 
 _INTERPRETER_BYTES = 600_000_000
-HEADROOM = 0.9
+HEADROOM = 0.9  # the share of free memory that a cache may take
 
 
 def _go_ahead() -> None:
-    """Not a lambda, so that a machine can be sent to another process."""
+    """Wait for nothing. This is no lambda, so that a machine can be sent to another process."""
 
 
 class Machine(NamedTuple):
@@ -43,12 +44,12 @@ class Machine(NamedTuple):
 
 def processor() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.processor() or platform.machine()
+    match = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return match[1] if match else platform.processor() or platform.machine()
 
 
 def fit_slots(wanted: int, slot_bytes: int, free: float) -> int:
-    """Halve until it fits, so that small changes in free memory give the same batch."""
+    """Return how many slots fit. Halving lets small changes in free memory give the same batch."""
     slots = wanted
     while slots * slot_bytes > free * HEADROOM:
         if slots <= 2:
@@ -57,7 +58,7 @@ def fit_slots(wanted: int, slot_bytes: int, free: float) -> int:
                 f"{max(0, free) / 1e9:.2f} GB is left beside the weights. Ask for more memory, or "
                 "use a smaller model or fewer rounds."
             )
-        slots = 2 * -(-slots // 4)
+        slots = 2 * ceil(slots / 4)  # half, rounded up to whole dyads
     return slots
 
 

@@ -43,7 +43,7 @@ class Ablation(NamedTuple):
     random_controls: int
 
     def arms(self, layer: int) -> list[Arm]:
-        """A layer has none until the directions are found."""
+        """Return a layer's arms. Only layer 0 has any before the directions are found."""
         clean = self.results[0].digest
         if not layer:
             return [Arm("clean", clean)]
@@ -67,7 +67,7 @@ class Ablation(NamedTuple):
             _complete(due, self.cells, dyads, runner, self._weights(layers))
 
     def _weights(self, layers: Sequence[int]) -> Weights:
-        """Return those that the directions were found on, where any arm uses one."""
+        """Return the weights that the directions were found on, if any of these layers has one."""
         return self.directions.current_metadata()["weights"] if any(layers) else {}
 
 
@@ -100,7 +100,7 @@ def _complete(
 
 
 def arms_of(direction: Direction, clean_digest: str, random_controls: int) -> list[Arm]:
-    """The ablation of a direction, and its controls."""
+    """Return the arm that ablates a direction, and its controls."""
     layer, vector = direction.layer, direction.vector
     edits = {
         "learned": set_component(layer, vector),

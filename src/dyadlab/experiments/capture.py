@@ -32,7 +32,7 @@ Pairs = Mapping[str, Sequence[MessagePair]]  # by context
 
 
 def builds_direction(decision: Decision) -> bool:
-    """Whether a decision is in the half that builds the direction, not the half that tests it.
+    """Say whether a decision is in the half that builds the direction, not that which tests it.
 
     Of each two rounds in a row an agent gives one to each half, so both halves see all depths.
     """
@@ -75,7 +75,7 @@ def over_recordings(
 def capture_recordings(
     pairs: Pairs, engine: LocalEngine, recordings: list[Recording], tick: Tick
 ) -> pl.DataFrame:
-    """A row for each dyad and condition: the mean over its building decisions, in every layer."""
+    """Return each dyad's mean stream in every layer, by condition, over its building decisions."""
     sums: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(()))
     used, gaps = defaultdict(list), defaultdict(list)
     for decisions in decisions_by_round(recordings):

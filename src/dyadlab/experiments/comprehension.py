@@ -80,7 +80,7 @@ def check_comprehension(result: ResultFile, cell: Cell, runner: Runner) -> None:
 
 
 def _greedy(cell: Cell) -> Cell:
-    """Chance, or a penalty on the numbers just read, would count against the model."""
+    """Return the cell without temperature or penalty, which would count against the model."""
     sampler = cell.settings.sampler.model_copy(update={"temperature": 0.0, "repeat_penalty": 1.0})
     settings = cell.settings.model_copy(update={"sampler": sampler})
     return cell.model_copy(update={"settings": settings, "varied": ()})

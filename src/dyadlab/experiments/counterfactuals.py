@@ -1,6 +1,7 @@
 """Recorded decisions, and the prompts that they might have had."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
@@ -59,34 +60,34 @@ class Decision(NamedTuple):
     def played(self) -> Request:
         return self.agent.request("action", self.rounds)
 
-    def _instead(self, now: Round) -> Request:
+    def _with_round(self, now: Round) -> Request:
         return self.agent.request("action", [*self.rounds[:-1], now])
 
     def under(self, condition: Condition) -> Request:
-        """Experiment 1: only the text block in the action prompt changes."""
+        """Return Experiment 1's request, in which only the action prompt's text block changes."""
         now = self.rounds[-1]
         heard = now.heard.text if now.heard else ""
         match condition.text:
             case None:
-                return self._instead(now._replace(heard=None))
+                return self._with_round(now._replace(heard=None))
             case "dummy":
                 place = self.agent.place("message", now.number)
                 text = filler(len(heard), self.agent.cell.wording.fillers, place)
             case source:
                 text = {"partner": heard, "own": now.sent, "fixed": condition.wording}[source] or ""
-        return self._instead(now._replace(heard=ShownMessage(text, condition.shown_as)))
+        return self._with_round(now._replace(heard=ShownMessage(text, condition.shown_as)))
 
     def crossed(self, crossing: Crossing, pairs: Sequence[MessagePair]) -> Request:
-        """Experiment 2: a synthetic last round and a standard message, and none of its own."""
+        """Return Experiment 2's request: a synthetic last round, a standard message, none sent."""
         now = self.rounds[-1]
         pair = pairs[(self.turn.dyad + self.turn.seat) % len(pairs)]
         before = Outcome(now.before.own if now.before else "A", crossing.partner_played)
         heard = ShownMessage(getattr(pair, crossing.message))
-        return self._instead(Round(now.number, before, heard=heard, flipped=now.flipped))
+        return self._with_round(Round(now.number, before, heard=heard, flipped=now.flipped))
 
 
 def load_recordings(played: ResultFile, cell: Cell, count: int) -> tuple[list[Recording], Weights]:
-    """The lowest-numbered complete dyads, and the weights that played them.
+    """Return the lowest-numbered complete dyads, and the weights that played them.
 
     `cell` is the study's, not the file's: dummy texts or a server's address may have changed
     since, and the file's stamp shows that nothing which decided play has.
@@ -102,19 +103,14 @@ def check_weights(played: Weights, now: Weights) -> None:
 
 
 def decisions_by_round(recordings: Sequence[Recording]) -> Iterator[list[Decision]]:
-    """Round by round, so that an engine extends each agent's history once."""
-    agents = [
-        (
-            Agent(cell, turns[0].dyad, seat),
-            [turn for turn in turns if turn.seat == seat],
-            as_seen(turns, seat),
-            recording.unit,
-        )
-        for seat in (0, 1)
-        for recording in recordings
-        for cell, turns in [recording]
-        if seat in cell.seats_of(cell.name.model)
-    ]
+    """Yield the decisions round by round, so that an engine extends each agent's history once."""
+    agents = []
+    for seat, recording in product((0, 1), recordings):
+        cell, turns = recording
+        if seat in cell.seats_of(cell.name.model):
+            agent = Agent(cell, turns[0].dyad, seat)
+            of_seat = [turn for turn in turns if turn.seat == seat]
+            agents.append((agent, of_seat, as_seen(turns, seat), recording.unit))
     for index in range(recordings[0].cell.settings.rounds):
         yield [
             Decision(a, turns[index], seen[: index + 1], unit) for a, turns, seen, unit in agents

@@ -7,12 +7,12 @@ import polars as pl
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
+from dyadlab.engines.interventions import Vector
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest, seed_of, write
 from dyadlab.results import Metadata, metadata_text, with_checksum
 
-Vector = NDArray[np.float32]
 _SHORTEST = 1e-6  # relative to the stream's own length; less is rounding error
 
 
@@ -27,7 +27,7 @@ class Direction(NamedTuple):
         return digest(self.layer, self.vector.tolist(), self.mean_component, self.seed)
 
     def random(self, number: int) -> Vector:
-        """A random direction of the same length."""
+        """Return a random direction of the same length."""
         rng = np.random.default_rng(seed_of("random direction", self.seed, self.layer, number))
         draw = rng.standard_normal(len(self.vector))
         return np.asarray(draw * np.linalg.norm(self.vector) / np.linalg.norm(draw), np.float32)

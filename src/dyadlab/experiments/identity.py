@@ -16,12 +16,12 @@ _SAMPLER = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "repeat_
 
 
 def prompts_digest(cell: Cell) -> str:
-    """Cells that differ only in their model share it, which shows that they may be pooled."""
+    """Digest a cell's prompts. Cells that differ only in model share it, and may be pooled."""
     return digest(probe(cell, as_model=True))
 
 
 def _strategy(strategy: Strategy, noise: float) -> object:
-    """A flipped action can lead a strategy into states that its own play never reaches."""
+    """Return what identifies a strategy. Noise can lead it into states it never reaches alone."""
     if not noise:
         return strategy.identity
     start, states = strategy.automaton

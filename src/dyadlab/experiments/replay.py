@@ -49,6 +49,7 @@ def score_recordings(
     conditions: Counterfactuals,
     tick: Tick = lambda: None,
 ) -> pl.DataFrame:
+    """Return a row for each recorded decision and condition, with the policy under it."""
     rows = []
     for decisions in decisions_by_round(recordings):
         played = [decision.played() for decision in decisions]
@@ -59,11 +60,11 @@ def score_recordings(
         # The played prompt comes last: the next round goes on from it.
         as_played = score_as_played(engine, decisions)
         for name in conditions:
-            for decision, score, own in zip(decisions, scores.get(name, as_played), as_played):
+            for decision, score, actual in zip(decisions, scores.get(name, as_played), as_played):
                 turn = decision.turn
                 place = [getattr(turn, column) for column in STRATUM + DECISION]
                 policy = [*score.logits, two_way(score.logits), score.label_mass, score.censored]
-                checks = [score.prompt_hash, turn.p_a, two_way(own.logits)]
+                checks = [score.prompt_hash, turn.p_a, two_way(actual.logits)]
                 rows.append([*place, name, *policy, *checks, decision.unit])
         tick()
     frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}), orient="row")

@@ -35,7 +35,7 @@ class ResultFile:
     sources: tuple["ResultFile", ...] = ()
 
     def metadata(self) -> Metadata | None:
-        """None if the file is absent or damaged, and so has to be made."""
+        """Return the file's metadata, or None if it is absent or damaged, and has to be made."""
         try:
             return self._read_metadata()
         except DamagedFile:
@@ -63,7 +63,7 @@ class ResultFile:
         return self._matches(self.metadata())
 
     def current_metadata(self) -> Metadata:
-        """Raises if the file is missing, damaged or out of date."""
+        """Return the file's metadata, or raise if it is missing, damaged or out of date."""
         metadata = self._read_metadata()
         if metadata is None or not self._matches(metadata):
             state = "was made under other settings" if metadata else "is missing"

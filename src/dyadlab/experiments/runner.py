@@ -36,7 +36,7 @@ log = logging.getLogger("dyadlab")
 
 
 def largest_batch(gpu: bool, arms: int) -> int:
-    """In dyads, counting each arm's. Arms share most chats, so more of them fit in a step."""
+    """Return the most dyads in a batch, counting each arm's. Arms share chats, so more fit."""
     if not gpu:
         return 16  # more is no faster, and a kill would lose more
     return 128 if arms == 1 else 256
@@ -125,7 +125,7 @@ class Runner:
         spare: int = 0,
         before_work: Callable[[], None] = lambda: None,
     ) -> dict[A, tuple[pl.DataFrame, list[Metadata]]]:
-        """As `complete`, for arms that have a store each and do the same units together."""
+        """Do as `complete`, for arms that have a store each and do the same units together."""
         arm_of = {store: arm for arm, store in stores.items()}
 
         def do(block: Units, tick: Tick) -> list[pl.DataFrame]:
@@ -148,7 +148,7 @@ class Runner:
         check: Callable[[Weights], None],
         before_work: Callable[[], None],
     ) -> list[tuple[pl.DataFrame, list[Metadata]]]:
-        """As `complete`, for cells that have a store and units each, and share their batches."""
+        """Do as `complete`, for cells that have a store and units each, and share their batches."""
         task = _Task(title, wanted, cells, models, blocks_of_cells, work, before_work)
         with self._filled(task, check):
             return [store.read(units) for store, units in wanted.items()]
@@ -185,11 +185,11 @@ class Runner:
             task.title, sum(map(count_units, blocks)) * task.cells[0].settings.rounds
         )
         for block in blocks:
-            frames, made = self._do_block(block, task.work, progress)
+            frames, provenance = self._do_block(block, task.work, progress)
             for (store, units), rows in zip(block.items(), frames, strict=True):
                 if new := store.missing(units):
                     rows = rows if new == units else rows.filter(pl.col("unit").is_in(new))
-                    share = _share_of(made, len(units), count_units(block))
+                    share = _share_of(provenance, len(units), count_units(block))
                     store.check_sampler(share)
                     store.add(new, rows, share | {"weights": weights, "batch_size": size})
 
@@ -221,7 +221,9 @@ class Runner:
         largest = self.runtime.batch_size or largest_batch(not on_cpu, task.arms)
         # Sized for all units and arms, so that a resumed job forms the same batches.
         size = min(count_units(task.wanted), self._limits.get(_kind(task), largest))
-        self._size = size = size - size % task.arms or size  # whole dyads, if one fits
+        if size >= task.arms:
+            size -= size % task.arms  # so that a dyad's arms stay together
+        self._size = size
         if len(self._loaded) > 1:  # each takes its share of what is free, so all let go first
             for loaded in self._loaded.values():
                 loaded.release()
@@ -255,13 +257,13 @@ def _kind(task: _Task) -> Hashable:
     return name.variant, name.treatment, task.arms, task.spare
 
 
-def _share_of(made: Metadata, units: int, total: int) -> Metadata:
+def _share_of(block: Metadata, units: int, total: int) -> Metadata:
     """Give a store its share of a block's time and tokens, so that those of all stores add up."""
-    engines = {name: dict(about) for name, about in made["engines"].items()}
+    engines = {name: dict(about) for name, about in block["engines"].items()}
     for about in engines.values():
         if "tokens" in about:
             about["tokens"] = {kind: n * units // total for kind, n in about["tokens"].items()}
-    return made | {"seconds": round(made["seconds"] * units / total, 3), "engines": engines}
+    return block | {"seconds": round(block["seconds"] * units / total, 3), "engines": engines}
 
 
 def _versions() -> dict[str, str]:

@@ -33,7 +33,7 @@ def turns_frame(turns: Sequence[Turn]) -> pl.DataFrame:
 
 
 def dyads_of(turns: pl.DataFrame) -> dict[int, list[Turn]]:
-    """Each dyad's turns in order. A column that the file lacks has its default."""
+    """Return each dyad's turns in order. A column that the file lacks has its default."""
     known = turns.select(name for name in TURNS if name in turns)
     rows = known.sort("dyad", "round", "seat").iter_rows(named=True)
     grouped = groupby((Turn(**row) for row in rows), lambda turn: turn.dyad)
@@ -59,7 +59,9 @@ def simulate_together(
         return
 
     def check_models() -> None:
-        for cell in () if config.synthetic else cells:
+        if config.synthetic:
+            return
+        for cell in cells:
             for name in cell.models:
                 check_labels(cell, name, runner.engines[name])
 

@@ -15,7 +15,8 @@ from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import write
 
-_BEAT, _SILENCE = 20, 120  # seconds
+_BEAT = 20  # seconds between two signs of life
+_SILENCE = 120  # seconds without one, after which a job counts as killed
 
 
 def _note(result: ResultFile) -> Path:
@@ -24,6 +25,7 @@ def _note(result: ResultFile) -> Path:
 
 @contextmanager
 def running(result: ResultFile) -> Iterator[None]:
+    """Keep a note beside the result while its job runs, and leave the error there if it fails."""
     note, over = _note(result), threading.Event()
     job = {"digest": result.digest, "host": socket.gethostname(), "pid": os.getpid()}
 
@@ -47,14 +49,12 @@ def running(result: ResultFile) -> Iterator[None]:
 
 
 def state(result: ResultFile) -> tuple[str, str]:
-    """`done`, `running`, `failed` or `waiting`, and the reason for a failure."""
+    """Return `done`, `running`, `failed` or `waiting`, and the reason for a failure."""
     if result.is_current():
         return "done", ""
     try:
-        job, age = (
-            json.loads(_note(result).read_text()),
-            time.time() - _note(result).stat().st_mtime,
-        )
+        job = json.loads(_note(result).read_text())
+        age = time.time() - _note(result).stat().st_mtime
     except FileNotFoundError:
         return "waiting", ""
     if job["digest"] != result.digest:

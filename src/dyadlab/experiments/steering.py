@@ -34,7 +34,7 @@ def steer_recordings(
     recordings: list[Recording],
     tick: Tick,
 ) -> pl.DataFrame:
-    """logit(A) − logit(B) for each held-out decision, condition, layer, direction and strength."""
+    """Return logit(A) − logit(B) by held-out decision, condition, layer, direction and strength."""
     edits = {
         (direction.layer, name, strength): (
             add(direction.layer, strength * vector) if strength else None
@@ -59,11 +59,11 @@ def steer_recordings(
 
 
 def steering_stores(result: ResultFile, layers: Sequence[int]) -> list[str]:
-    """None until the directions are found."""
-    found = result.sources[0]
-    if not (found.is_current() and has_directions(found)):
+    """Return the digest of steering's store, or none until the directions are found."""
+    source = result.sources[0]
+    if not (source.is_current() and has_directions(source)):
         return []
-    directions = [load_direction(found, layer).digest for layer in layers]
+    directions = [load_direction(source, layer).digest for layer in layers]
     return [digest(result.digest, directions, RANDOM_DIRECTIONS)]
 
 
@@ -75,11 +75,11 @@ def steer(
     strengths: Sequence[float],
     runner: Runner,
 ) -> None:
-    found, *played = result.sources
-    if not has_directions(found):
+    directions_file, *played = result.sources
+    if not has_directions(directions_file):
         result.write(NO_ROWS, [])
         return
-    directions = [load_direction(found, layer) for layer in layers]
+    directions = [load_direction(directions_file, layer) for layer in layers]
     work = partial(steer_recordings, pairs, directions, strengths)
     (key,) = steering_stores(result, layers)
     result.write(*over_recordings(result, played, cells, runner, work, key))

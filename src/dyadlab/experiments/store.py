@@ -30,11 +30,11 @@ class Block(NamedTuple):
     @property
     def provenance(self) -> list[Metadata]:
         """How it was made. One that was recovered from a cell stands for that cell's blocks."""
-        own = {k: v for k, v in self.metadata.items() if k not in ("units", "digest", "checksum")}
-        return list(self.metadata.get("recovered", [own]))
+        made = {k: v for k, v in self.metadata.items() if k not in ("units", "digest", "checksum")}
+        return list(self.metadata.get("recovered", [made]))
 
     def provenance_of(self, units: set[str]) -> list[Metadata]:
-        """Return the same for some of its units, since two readers may take different ones."""
+        """Return how some of its units were made, with a `content` that stands for just those."""
         if "recovered" in self.metadata and units == set(self.metadata["units"]):
             return self.provenance
         return [m | {"content": digest(m["content"], sorted(units))} for m in self.provenance]
@@ -45,16 +45,16 @@ def _checksum(data: bytes) -> str:
 
 
 class Store:
-    """A unit is one dyad's work. Rows name theirs in the column `unit`."""
+    """The blocks of one digest. A unit is one dyad's work, and rows name theirs in `unit`."""
 
     def __init__(self, digest: str, study: str | None = None) -> None:
-        """A store of played dyads is opened for one `study`, whose name its new blocks get."""
+        """Open a store. One of played dyads is opened for a `study`, whose name new blocks get."""
         self.digest, self.folder, self.study = digest, STORE / digest, study
         self._read: dict[Path, Block | None] = {}
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """A second run that wants the same work waits here, and then finds it done."""
+        """Lock the store. A second run that wants the same work waits, and then finds it done."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             held = FileLock(self.folder / ".lock").acquire()
@@ -77,7 +77,7 @@ class Store:
         return [block for path in paths if (block := self._read[path])]
 
     def _block(self, path: Path, data: bytes) -> Block | None:
-        """A block's name holds the checksum of its bytes."""
+        """Return a file's block, or None if its name lacks its checksum or its digest differs."""
         metadata = parse_metadata(path, data) if path.stem.endswith(_checksum(data)) else None
         if metadata and metadata.get("digest") == self.digest:
             return Block(data, metadata)
@@ -99,7 +99,7 @@ class Store:
 
     @property
     def owners(self) -> set[str]:
-        """The same, unless this study is among them."""
+        """The studies that have dyads here, or none if this study is among them."""
         return set() if self.study in self.studies else self.studies
 
     def check_weights(self, weights: Weights) -> None:
@@ -107,7 +107,7 @@ class Store:
             check_same_weights(block.metadata["weights"], weights, f"the dyads in {self.folder}")
 
     def check_sampler(self, new: Metadata) -> None:
-        """A server that was once left its own sampler, and now is told ours, plays otherwise."""
+        """Refuse a block for which a server was left other sampler settings than before."""
         for old in (made for block in self.blocks for made in block.provenance):
             for name, engine in old["engines"].items():
                 if changed := _left_to_server(engine) ^ _left_to_server(new["engines"][name]):
@@ -130,7 +130,7 @@ class Store:
         self._read[path] = self._block(path, data)
 
     def read(self, units: Sequence[str]) -> tuple[pl.DataFrame, list[Metadata]]:
-        """The rows of these units in their order, and how the blocks that hold them were made."""
+        """Return the rows of these units in their order, and how their blocks were made."""
         wanted, taken = set(units), {}
         for block in self._in_order_of_choice():
             taken[id(block)] = wanted.intersection(block.metadata["units"])
@@ -152,13 +152,13 @@ class Store:
 
         One digest can stand for different dyads, as when two machines played it.
         """
-        own = [b for b in self.blocks if self.study and b.metadata.get("study") == self.study]
-        others = [block for block in self.blocks if block not in own]
-        return [*reversed(own), *sorted(others, key=lambda b: "recovered" not in b.metadata)]
+        of_study = [b for b in self.blocks if self.study and b.metadata.get("study") == self.study]
+        others = [block for block in self.blocks if block not in of_study]
+        return [*reversed(of_study), *sorted(others, key=lambda b: "recovered" not in b.metadata)]
 
 
 def recover_cell(path: Path, study: str) -> None:
-    """Before a cell's file is replaced, make sure that the store gives the study these dyads."""
+    """Put the dyads of a cell's file into the study's store, before the file is replaced."""
     if not path.exists():
         return
     try:

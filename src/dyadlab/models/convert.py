@@ -62,7 +62,7 @@ def _parameters(folder: Path) -> int:
 
 
 def _run_converter(source: Path, target: Path, kind: str, progress: Progress) -> str | None:
-    """Why it failed, if it did."""
+    """Run llama.cpp's converter, and return why it failed, if it did."""
     command = [sys.executable, str(llama_source() / "convert_hf_to_gguf.py"), str(source)]
     command += ["--outfile", str(target), "--outtype", kind.lower()]
     last = "it was killed"

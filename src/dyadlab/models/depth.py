@@ -12,7 +12,7 @@ _BLOCK_COUNT = re.compile(rb"\.block_count\x04\x00\x00\x00(.{4})", re.DOTALL)  #
 
 
 def declared_depth(model: Model) -> int | None:
-    """As its entry declares, or as its local file says."""
+    """Return the depth that a model's entry declares, or else that its local file has."""
     path = Path(model.path or "").expanduser()
     if model.depth or not model.path or not path.exists():
         return model.depth
@@ -24,5 +24,5 @@ def declared_depth(model: Model) -> int | None:
 
 def gguf_depth(path: Path) -> int | None:
     with path.open("rb") as file:
-        found = _BLOCK_COUNT.search(file.read(_HEAD_BYTES))
-    return struct.unpack("<I", found[1])[0] if found else None
+        entry = _BLOCK_COUNT.search(file.read(_HEAD_BYTES))
+    return struct.unpack("<I", entry[1])[0] if entry else None

@@ -25,12 +25,13 @@ def fetch(files: ModelFiles) -> None:
         path = ollama_blob(model.ollama)
         revision = path.name
     elif model.path:
-        path = local(model.path)
+        path = _existing(model.path)
     else:
         assert model.repo
         snapshot = download(model.repo, model.pin.revision if model.pin else revision, model.file)
-        path, revision = _find(snapshot, model.file) if model.file else snapshot, snapshot.name
+        path, revision = snapshot, snapshot.name
         if model.file:
+            path = _find(snapshot, model.file)
             _check_download(files, path)
     if model.converted:
         _check_folder(path, model.repo or str(path))
@@ -45,16 +46,16 @@ def fetch_safetensors(files: ModelFiles) -> None:
     source = str(files.model.safetensors)
     repo, _, revision = source.partition("@")
     is_local = Path(source).expanduser().exists()
-    folder = local(source) if is_local else download(repo, revision or None, None)
+    folder = _existing(source) if is_local else download(repo, revision or None, None)
     _check_folder(folder, source)
     write(files.safetensors, json.dumps({"path": str(folder)}))
 
 
-def local(path: str) -> Path:
-    found = Path(path).expanduser().absolute()
-    if not found.exists():
-        raise DyadlabError(f"The model's `path` {found} doesn't exist.")
-    return found
+def _existing(path: str) -> Path:
+    absolute = Path(path).expanduser().absolute()
+    if not absolute.exists():
+        raise DyadlabError(f"The model's `path` {absolute} doesn't exist.")
+    return absolute
 
 
 def download(repo: str, revision: str | None, file: str | None) -> Path:
@@ -103,15 +104,15 @@ def _check_download(files: ModelFiles, path: Path) -> None:
 
 
 def _pattern(file: str) -> str:
-    """Matches the file in any letter case, and its shards."""
+    """Return a glob for the file in any letter case, and for its shards."""
     stem = SHARD.sub("", file).removesuffix(".gguf")
     either = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else glob.escape(c) for c in stem)
     return either + ("-?????-of-?????" if SHARD.search(file) else "") + ".gguf"
 
 
 def _find(snapshot: Path, file: str) -> Path:
-    for path in sorted(snapshot.glob(_pattern(file))):
-        return path
+    if paths := sorted(snapshot.glob(_pattern(file))):
+        return paths[0]
     raise DyadlabError(
         f"The repository has no file '{file}'. Check the model's `file`; of a sharded model, name "
         "the first shard."
@@ -127,11 +128,12 @@ def _check_folder(folder: Path, source: str) -> None:
 
 
 def ollama_blob(tag: str) -> Path:
+    """Return the GGUF that Ollama's store holds for a tag."""
     name, _, version = tag.partition(":")
     parts = name.split("/")
     place = Path(*["registry.ollama.ai", "library"][: max(0, 3 - len(parts))], *parts)
     usual = [Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models")]
-    stores = [Path(own)] if (own := os.environ.get("OLLAMA_MODELS")) else usual
+    stores = [Path(chosen)] if (chosen := os.environ.get("OLLAMA_MODELS")) else usual
     for store in stores:
         manifest = store / "manifests" / place / (version or "latest")
         if not os.path.exists(manifest):

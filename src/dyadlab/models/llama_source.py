@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 
 def llama_source() -> Path:
-    """The unpacked source, downloaded on first use."""
+    """Return the folder of the unpacked source, which is downloaded on first use."""
     folder = cache_folder() / f"llama.cpp-{_VERSION}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):

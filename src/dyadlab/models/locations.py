@@ -36,7 +36,7 @@ class ModelFiles(NamedTuple):
 
     @property
     def source(self) -> Path:
-        """Where the download lies, and at which revision."""
+        """The note of where the download lies, and at which revision."""
         return self.folder / "source.json"
 
     @property
@@ -45,7 +45,7 @@ class ModelFiles(NamedTuple):
 
     @property
     def safetensors(self) -> Path:
-        """Where the folder lies that Transformers reads if it can't read the GGUF."""
+        """The note of where the folder lies that Transformers reads in place of the GGUF."""
         return self.folder / f"safetensors-{digest(self.model.safetensors)[:8]}.json"
 
     @property
@@ -67,27 +67,22 @@ class ModelFiles(NamedTuple):
         return 0 if self.model.url else 1000 * self.billions * BYTES_PER_WEIGHT[kind]
 
     def safetensors_folder(self) -> Path:
-        own = Path(str(self.model.safetensors)).expanduser()
-        return own if own.exists() else Path(json.loads(self.safetensors.read_text())["path"])
+        """Return the folder that `safetensors` names, or that its download went to."""
+        named = Path(str(self.model.safetensors)).expanduser()
+        return named if named.exists() else Path(json.loads(self.safetensors.read_text())["path"])
 
-    def _links_elsewhere(self) -> bool:
-        """As an absolute link does, once the study that holds the weights is moved or copied."""
-        target = self.local.resolve() if self.local else self.weights.resolve()
-        return self.weights.is_symlink() and not (
-            self.weights.resolve() == target and target.exists()
-        )
-
-    def forget_moved_source(self) -> None:
-        """Have the weights linked afresh, if they are no longer where the link leads."""
-        if self._links_elsewhere() and os.access(self.folder, os.W_OK):
+    def forget_broken_link(self) -> None:
+        """Have the weights fetched afresh, if they are no longer where their link leads."""
+        is_broken = self.weights.is_symlink() and not self.weights.exists()
+        if is_broken and os.access(self.folder, os.W_OK):
             self.weights.unlink()
             self.source.unlink(missing_ok=True)
 
     def fingerprint(self) -> dict[str, str | None]:
-        """The SHA-256 of the weights as they are now, and their revision."""
+        """Return the SHA-256 of the weights as they are now, and their revision."""
         if self.model.url:
             return {"sha256": None, "revision": self.model.revision}
-        if not self.weights.exists() or self._links_elsewhere():
+        if not self.weights.exists():
             raise DyadlabError(f"The weights of {self.name} are missing. Run `snakemake models`.")
         source = json.loads(self.source.read_text()) if self.source.exists() else {}
         if (now := self.folder_digest()) and source.get("folder", now) != now:
@@ -98,12 +93,12 @@ class ModelFiles(NamedTuple):
         return {"sha256": self._sha256(self.weights), "revision": source.get("revision")}
 
     def folder_digest(self) -> str | None:
-        """Of a local safetensors folder, which unlike a linked GGUF can change unseen."""
+        """Hash a local safetensors folder, which unlike a linked GGUF can change unseen."""
         files = sorted(self.local.glob("*.safetensors")) if self.local else []
         return digest([self._sha256(file) for file in files]) if files else None
 
     def _sha256(self, file: Path) -> str:
-        """Remembered while the file is untouched, since hashing gigabytes takes a while."""
+        """Hash a file. That takes a while, so it is remembered until the file is touched."""
         status, memo = file.stat(), self.folder / f"{file.name}.sha256.json"
         seen = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         known = json.loads(memo.read_text()) if memo.exists() else {}

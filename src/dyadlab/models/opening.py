@@ -49,7 +49,7 @@ def open_engine(
 def reopen_engine(engine: LocalEngine, files: ModelFiles, cell: Cell) -> LocalEngine:
     """Return an engine with this cell's settings, over the weights that `engine` has loaded."""
     vocabulary, options = engine.format.vocabulary, files.model.chat_options
-    return _local(engine.backend, files.name, vocabulary, options, cell.settings)
+    return _local_engine(engine.backend, files.name, vocabulary, options, cell.settings)
 
 
 def llama_engine(
@@ -58,7 +58,7 @@ def llama_engine(
     from dyadlab.engines.llamacpp.backend import LlamaBackend
 
     backend = LlamaBackend(gguf, machine)
-    return _local(backend, name, backend.model, options, settings)
+    return _local_engine(backend, name, backend.model, options, settings)
 
 
 def transformers_engine(
@@ -74,7 +74,8 @@ def transformers_engine(
 
     # llama.cpp's tokenizer, so that both engines read the very same tokens.
     vocabulary = LlamaModel(gguf, vocab_only=True)
-    return _local(TorchBackend(gguf, machine, safetensors), name, vocabulary, options, settings)
+    backend = TorchBackend(gguf, machine, safetensors)
+    return _local_engine(backend, name, vocabulary, options, settings)
 
 
 def check_torch_can_load(files: ModelFiles) -> None:
@@ -85,7 +86,7 @@ def check_torch_can_load(files: ModelFiles) -> None:
     check_loadable(files.weights.absolute(), folder)
 
 
-def _local(
+def _local_engine(
     backend: Backend, name: str, vocabulary: Vocabulary, options: Options, settings: Settings
 ) -> LocalEngine:
     format = ChatFormat(name, vocabulary, options, thinks=settings.reasoning == "native")

@@ -43,13 +43,13 @@ def prepare(files: ModelFiles, threads: int = 1) -> None:
 
 
 def chat_format(files: ModelFiles, gguf: Path | None = None, thinks: bool = False) -> ChatFormat:
-    """The model's tokenizer and chat template, without its network."""
+    """Load the model's tokenizer and chat template, without its network."""
     vocabulary = LlamaModel(gguf or files.weights, vocab_only=True)
     return ChatFormat(files.name, vocabulary, files.model.chat_options, thinks)
 
 
 def dequantized(files: ModelFiles, threads: int = 1) -> Path:
-    """The same weights in 16 bits, which a GPU multiplies faster in large batches. Made once."""
+    """Return a 16-bit copy of the weights, made once. A GPU is faster on it in large batches."""
     path = files.folder / f"f16-{str(files.fingerprint()['sha256'])[:12]}.gguf"
     with FileLock(f"{path}.lock"):
         if not path.exists():
@@ -58,10 +58,11 @@ def dequantized(files: ModelFiles, threads: int = 1) -> Path:
     return path
 
 
-def _whole_shards(one: Path) -> list[Path]:
-    total = int(SHARD.findall(one.name)[0][1])
+def _whole_shards(any_shard: Path) -> list[Path]:
+    """Return all of a model's shards, or raise if one is missing or cut short."""
+    total = int(SHARD.findall(any_shard.name)[0][1])
     shards = [
-        one.with_name(SHARD.sub(f"-{number:05}-of-{total:05}", one.name))
+        any_shard.with_name(SHARD.sub(f"-{number:05}-of-{total:05}", any_shard.name))
         for number in range(1, total + 1)
     ]
     for shard in shards:

@@ -39,7 +39,7 @@ FIGURES = {figure: stage for stage in STAGES.values() for figure in stage.figure
 
 
 def stages_of(study: Study) -> list[Stage]:
-    """What the target `all` covers: those of the config's stages that apply."""
+    """Return what the target `all` covers: those of the config's stages that apply."""
     chosen = (s for s in STAGES.values() if s.name in study.config.stages or not s.optional)
     return [stage for stage in chosen if not stage.skip_reason(study)]
 

@@ -53,7 +53,7 @@ class ActivationJobs:
 
     @cached_property
     def layers(self) -> list[int]:
-        """Those asked for, or an even grid that ends at the last; none if the depth is unknown."""
+        """The layers asked for, or an even grid up to the last; none if the depth is unknown."""
         if self.chosen.layers or not self.depth:
             return sorted(self.chosen.layers or ())
         grid = self.chosen.grid
@@ -85,9 +85,9 @@ class ActivationJobs:
 
     @cached_property
     def steer(self) -> Job:
-        found, grid = self.directions.result, (self.layers, self.chosen.strengths)
-        sources = (found, *self.capture.result.sources)
-        result = self._result("steering.parquet", found.digest, grid, sources=sources)
+        directions, grid = self.directions.result, (self.layers, self.chosen.strengths)
+        sources = (directions, *self.capture.result.sources)
+        result = self._result("steering.parquet", directions.digest, grid, sources=sources)
         work = partial(steer, result, self.recorded, self.pairs, *grid)
         passes = 2 + len(self.layers) * len(self.chosen.strengths) * (1 + RANDOM_DIRECTIONS) / 40
         stores = partial(steering_stores, result, self.layers)
@@ -97,10 +97,10 @@ class ActivationJobs:
     def _closed_loop(self) -> dict[int, ResultFile]:
         """Each layer's result, and last the clean arm's, as layer 0."""
         clean = self._result("clean.parquet", list(map(cell_digest, self.closed_loop_cells)))
-        found = self.directions.result
-        parts = found.digest, clean.digest, self.chosen.random_controls
+        directions = self.directions.result
+        parts = directions.digest, clean.digest, self.chosen.random_controls
         return {
-            layer: self._result(f"layer_{layer}.parquet", *parts, sources=(found,))
+            layer: self._result(f"layer_{layer}.parquet", *parts, sources=(directions,))
             for layer in self.layers
         } | {0: clean}
 

@@ -28,6 +28,8 @@ _GPU_SCRATCH = 4e9  # bytes, for CUDA itself and a pass
 
 
 class Cost(NamedTuple):
+    """The size of a job, from which its memory and time are estimated."""
+
     models: Sequence[ModelFiles] = ()
     tokens: int = 0  # if every message and thought takes its whole budget
     chat_tokens: int = 0
@@ -38,29 +40,30 @@ class Cost(NamedTuple):
     left: float = 1  # the share of the work that is not yet stored
 
     @property
-    def _local(self) -> list[ModelFiles]:
+    def local_models(self) -> list[ModelFiles]:
         return [files for files in self.models if not files.model.url]
 
     @property
     def _billions(self) -> float:
-        return sum(files.billions for files in self._local)
+        return sum(files.billions for files in self.local_models)
 
     @property
     def _token_bytes(self) -> float:
-        return max((files.cache_bytes for files in self._local), default=0)
+        return max((files.cache_bytes for files in self.local_models), default=0)
 
     @property
     def tokens_left(self) -> int:
         return round(self.tokens * self.left)
 
     def _chats(self, gpu: bool) -> int:
-        """In the largest batch that the job would take."""
+        """Count the chats in the largest batch that the job would take."""
         return 2 * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
 
     def _cache_mb(self, chats: int) -> float:
         return chats * self.chat_tokens * self._token_bytes / 1e6
 
     def memory_mb(self, engine: Library | None, gpu: bool, attempt: int = 1) -> int:
+        """Return the host memory to ask for, which grows by half with each attempt."""
         if engine == "transformers":  # it holds the file and two copies while it dequantizes
             weights = 1000 * self._billions * (5 if gpu else 9)
         else:
@@ -71,7 +74,7 @@ class Cost(NamedTuple):
         return ceil((3000 + weights + cache) * 1.5 ** (attempt - 1))
 
     def least_gpu_mb(self, sixteen_bits: bool) -> int:
-        """For one dyad at a time. It needs no weights, unlike `gpu_bytes`."""
+        """Return the GPU memory for one dyad at a time. Unlike `gpu_bytes`, it reads no file."""
         if not self._billions:
             return 0
         stored = sum(files.megabytes for files in self.models)
@@ -80,25 +83,25 @@ class Cost(NamedTuple):
 
     @property
     def cached_tokens(self) -> float:
-        """In the largest batch on a GPU. The count tends to be low, and a slot is rounded up."""
+        """The tokens of a GPU's largest batch, with room for a low count and for rounding up."""
         return self._chats(gpu=True) * (1.2 * self.chat_tokens + 256)
 
     def gpu_bytes(self, sixteen_bits: bool) -> float:
-        """For the weights, which must be here, and the largest batch that it would take."""
+        """Return the GPU memory for the weights, which must be here, and the largest batch."""
         from dyadlab.engines.llamacpp.gguf_header import read_header
 
-        paths = [files.weights for files in self._local]
+        paths = [files.weights for files in self.local_models]
         headers = [read_header(path) for path in paths]
         dequantized, stored = 2 * sum(h.parameters for h in headers), sum(map(getsize, paths))
         cache = self.cached_tokens * max(h.cache_bytes for h in headers)
         return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
     def start_seconds(self, engine: Library | None) -> float:
-        """From the start of a process until its models are loaded, if it has need of them."""
+        """Return the time from a process's start until its models are loaded, if it needs them."""
         return _STARTING[engine] if engine and self._billions and self.tokens_left else 0
 
     def work_seconds(self, engine: Library | None, gpu: bool) -> float:
-        """On one H100 or on one core, once the models are loaded. A server's time isn't counted."""
+        """Return the time on one H100 or on one core, without loading or any server's time."""
         if not (engine and self._billions):
             return 0
         if not gpu:
@@ -118,21 +121,24 @@ class Cost(NamedTuple):
         return batches * self.steps * self._billions * _H100_STEP_SECONDS + read / _H100_CACHE_RATE
 
     def minutes(self, gpu: bool, threads: int, attempt: int = 1) -> int:
-        """A scheduler's limit, with room for a GPU a ninth as fast, or for slow cores."""
+        """Return a scheduler's limit, with room for a GPU a ninth as fast, or for slow cores."""
         rate = _H100_RATE["llama.cpp"] / 9 if gpu else _CORE_RATE / 6 * threads
         work = self.tokens * (self._billions or 1) / rate / 60
         return ceil((10 + self._billions + work) * 2.0 ** (attempt - 1))
 
 
 def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
-    """At most what playing these dyads `passes` times takes; equal chats make it less."""
+    """Return the most that playing these dyads `passes` times takes. Equal chats make it less."""
     chats = [longest_chat(cell, 0) for cell in cells]
     lengths = [estimate_tokens(chat) + spare for chat, spare in chats]
     settings = cells[0].settings
-    grows = settings.history == "chat" and settings.memory is None
-    rereads = 1 if grows else settings.rounds / (1 if settings.memory else 3)
+    rereads: float = 1  # a chat that only grows is evaluated once
+    if settings.memory:
+        rereads = settings.rounds
+    elif settings.history != "chat" or settings.memory is not None:
+        rereads = settings.rounds / 3
     # Thoughts that don't stay in the chat are written all the same.
-    thoughts = settings.rounds * settings.reasoning_tokens * (settings.reasoning != "none")
+    thoughts = 0 if settings.reasoning == "none" else settings.rounds * settings.reasoning_tokens
     written = len(cells) * (thoughts - thought_tokens(cells[0]))
     rounds = sum((settings.continuation or 1) ** number for number in range(settings.rounds))
     tokens = 2 * dyads * (sum(lengths) * rereads + written) * passes * (rounds / settings.rounds)
@@ -151,5 +157,5 @@ def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
 
 
 def scoring_cost(cells: Sequence[Cell], dyads: int, passes: float) -> Cost:
-    """What `passes` over recorded chats take, in which nothing is written."""
+    """Return the cost of `passes` over recorded chats, in which nothing is written."""
     return play_cost(cells, dyads, passes)._replace(steps=0)

@@ -65,11 +65,12 @@ def _is_ready(job: Job) -> bool:
 
 
 def _share(jobs: Sequence[Job], runner: Runner) -> None:
+    """Fill the jobs' stores in shared batches."""
     shares = [job.sharing for job in jobs if job.sharing]
     with ExitStack() as notes:
         for job in jobs:
             notes.enter_context(running(job.result))
-        # Each job then works alone, which lays the failure to the one that has caused it.
+        # After a failure each job works alone, so the error is reported for the one that causes it.
         with suppress(DyadlabError):
             shares[0].work([share.item for share in shares], runner)
 

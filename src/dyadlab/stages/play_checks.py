@@ -66,5 +66,5 @@ def _check_context(study: Study, cell: Cell) -> None:
 
 
 def _seats_that_differ(cell: Cell) -> range:
-    """In the length of their chats."""
+    """Return the seats whose chats may differ in length, as they do only with personas."""
     return range(len(cell.settings.personas or [None]))

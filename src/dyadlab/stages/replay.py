@@ -24,7 +24,7 @@ EXPERIMENTS = ("message_replay", "history_message")
 
 
 def _obstacle(study: Study, variant: str) -> tuple[str, str] | None:
-    """The setting under which recorded decisions can't be scored again, and why."""
+    """Return a setting under which recorded decisions can't be scored again, and the reason."""
     settings = study.settings(variant)
     if settings.reasoning != "none":
         return "reasoning", "a thought was written about the very message that would be changed"
@@ -34,10 +34,10 @@ def _obstacle(study: Study, variant: str) -> tuple[str, str] | None:
 
 
 def _refusals(stage: str, study: Study, variants: tuple[str, ...]) -> list[str]:
-    found = ((variant, _obstacle(study, variant)) for variant in variants)
+    obstacles = ((variant, _obstacle(study, variant)) for variant in variants)
     return [
         f"`{stage}` can't take the variant '{variant}', which sets `{why[0]}`: {why[1]}."
-        for variant, why in found
+        for variant, why in obstacles
         if why
     ]
 
@@ -52,13 +52,17 @@ def talk_cells(study: Study, variants: tuple[str, ...]) -> list[CellName]:
 
 
 def lacks_talk(stage: str, study: Study, variants: tuple[str, ...]) -> str | None:
-    text = f"`{stage}` works on `talk` dyads, and no model here has any. Add talk to `treatments`."
-    return None if talk_cells(study, variants) else [*_refusals(stage, study, variants), text][0]
+    """Say why the stage has no talk cell to work on, if it has none."""
+    if talk_cells(study, variants):
+        return None
+    if refusals := _refusals(stage, study, variants):
+        return refusals[0]
+    return f"`{stage}` works on `talk` dyads, and no model here has any. Add talk to `treatments`."
 
 
 def check_variants(stage: str, study: Study, variants: tuple[str, ...]) -> None:
-    for refusal in _refusals(stage, study, variants):
-        raise study.sources.error((stage, "variants"), refusal)
+    if refusals := _refusals(stage, study, variants):
+        raise study.sources.error((stage, "variants"), refusals[0])
 
 
 def check(study: Study) -> None:

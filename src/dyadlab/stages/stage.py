@@ -38,7 +38,7 @@ class Questions(NamedTuple):
 
     @classmethod
     def defined_here(cls, contrasts: Sequence[Contrast] = ()) -> "Questions":
-        """Without a study: with the shipped strategies, and those in this folder's resources/."""
+        """Make them without a study, from the shipped strategies and this folder's resources/."""
         return cls(load_catalogue(Sources(list(resource_sources(Path())))).strategies, contrasts)
 
 
@@ -85,26 +85,23 @@ class Job(NamedTuple):
         return expected_library(self.engine, gpu) if self.engine else None
 
     def remaining_cost(self) -> Cost:
-        """Without the dyads that are stored already."""
+        """Return the job's cost without the dyads that are stored already."""
         digests = self.stores() if self.stores else [self.result.digest]
         stored = sum(min(len(Store(digest).units), self.cost.dyads) for digest in digests)
         share = stored / (len(digests) * self.cost.dyads) if stored else 0
         return self.cost._replace(left=1 - share)
 
     def holds_sixteen_bits(self, runtime: Runtime) -> bool:
-        """Whether its weights are dequantized on a GPU."""
+        """Say whether its weights are dequantized on a GPU."""
         return self.expected_library(gpu=True) != "llama.cpp" or runtime.dequantize
-
-    @property
-    def local_models(self) -> list[ModelFiles]:
-        return [files for files in self.cost.models if not files.model.url]
 
     @property
     def weights(self) -> list[str]:
         """The files that must be fetched and prepared first."""
-        paths = [files.weights for files in self.local_models]
+        models = self.cost.local_models
+        paths = [files.weights for files in models]
         if self.may_read_safetensors:
-            paths += [files.safetensors for files in self.local_models if files.model.safetensors]
+            paths += [files.safetensors for files in models if files.model.safetensors]
         return list(map(str, paths))
 
 
@@ -123,7 +120,7 @@ class Stage(Section):
 
 
 def playing_engine(study: Study) -> Choice:
-    """The engine for play and replay. Experiment 3 always needs PyTorch."""
+    """Return the engine for play and replay. Experiment 3 always needs PyTorch."""
     backend = study.config.engine.backend
     return "transformers" if backend == "torch" else backend
 

@@ -17,7 +17,7 @@ from dyadlab.engines.cgroup import usable_cores
 
 class SnakemakeRun:
     def __init__(self, workflow: Any) -> None:
-        """Make this while the Snakefile is read, since only then is its module known."""
+        """Wrap the workflow while the Snakefile is read, since only then is its module known."""
         self._workflow, self._module = workflow, workflow.modifier
 
     @property
@@ -45,11 +45,11 @@ class SnakemakeRun:
         chain("_onsuccess", partial(end, True))
         chain("_onerror", partial(end, False))
 
-    def _own_names(self, names: Iterable[object]) -> set[str]:
+    def _without_renaming(self, names: Iterable[object]) -> set[str]:
         """Undo the renaming of `use rule * from dyadlab as ...`. Other names stay as they are."""
         before, _, after = self._module.modify_rulename("*").partition("*")
         pattern = re.compile(f"{re.escape(before)}(\\w+){re.escape(after)}")
-        return {own[1] if (own := pattern.fullmatch(name)) else name for name in map(str, names)}
+        return {hit[1] if (hit := pattern.fullmatch(name)) else name for name in map(str, names)}
 
     @property
     def configfiles(self) -> list[Path]:
@@ -66,7 +66,7 @@ class SnakemakeRun:
         return bool(self._workflow.is_main_process)
 
     def use_all_cores_by_default(self) -> None:
-        """A default profile could say this too, but would override a cluster's own."""
+        """Use every core unless told otherwise. A default profile would override a cluster's."""
         settings = self._workflow.resource_settings
         if settings.cores is None and settings.nodes is None:
             settings.cores = self._workflow.global_resources["_cores"] = usable_cores()
@@ -76,7 +76,7 @@ class SnakemakeRun:
             self._workflow.register_resource(resource, amount)
 
     def asks_for_gpu(self, rule: str) -> bool:
-        """Whether a profile sets the rule's `gpu`."""
+        """Say whether a profile sets the rule's `gpu`."""
         settings = self._workflow.resource_settings
         return "gpu" in settings.overwrite_resources.get(self._module.modify_rulename(rule), {})
 
@@ -84,13 +84,13 @@ class SnakemakeRun:
 
     @property
     def targets(self) -> set[str]:
-        return self._own_names(self._workflow.dag_settings.targets)
+        return self._without_renaming(self._workflow.dag_settings.targets)
 
     @property
     def cut_at(self) -> set[str]:
         """The rules and files that --until and --omit-from name."""
         settings = self._workflow.dag_settings
-        return self._own_names([*settings.until, *settings.omit_from])
+        return self._without_renaming([*settings.until, *settings.omit_from])
 
     @property
     def cores(self) -> int:

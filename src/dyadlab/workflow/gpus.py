@@ -54,7 +54,7 @@ def _sizes() -> dict[str, int]:
 
 
 def usable_gpus() -> list[str]:
-    """Return those that the user names, or else the largest. A small card is for the display."""
+    """Return the GPUs that the user names, or else the largest. A small card is for the display."""
     sizes, chosen = _sizes(), os.environ.get("CUDA_VISIBLE_DEVICES")
     if chosen is None or not sizes:
         return [name for name, size in sizes.items() if size >= 0.9 * max(sizes.values())]

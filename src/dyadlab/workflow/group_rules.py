@@ -37,7 +37,7 @@ class GroupRules:
         self._dealt: Counter[tuple[str, str, str]] = Counter()
 
     @cached_property
-    def _named(self) -> list[Path]:
+    def _named_results(self) -> list[Path]:
         """The results that the user asked for by their files."""
         paths = (Path(os.path.relpath(name)) for name in self._run.targets)
         return [path for path in paths if path.is_relative_to(self._study.results)]
@@ -45,11 +45,13 @@ class GroupRules:
     @property
     def is_partial(self) -> bool:
         """Whether the run may want only some of a stage's jobs."""
-        return bool(self._named or self._run.cut_at)
+        return bool(self._named_results or self._run.cut_at)
 
     def group_of(self, job: Job) -> Group | None:
         """Return the group that does this job's work, or None if it works alone."""
-        is_all_that_is_asked = self._named == [job.result.path] and len(self._run.targets) == 1
+        is_all_that_is_asked = (
+            self._named_results == [job.result.path] and len(self._run.targets) == 1
+        )
         if not (job.group and self._run.is_main and self._run.is_local) or is_all_that_is_asked:
             return None
         if self.is_partial and job.group.sources and not job.result.sources:
@@ -124,7 +126,7 @@ class GroupRules:
 
 
 def threads_of(job: Job, study: Study, run: SnakemakeRun) -> int:
-    """On a GPU PyTorch needs few cores, so it leaves some for the jobs that start up beside it."""
+    """Return a job's threads. On a GPU PyTorch leaves cores for the jobs that start beside it."""
     runtime = study.config.engine
     on_gpu = run.is_main and run.is_local and shares_gpus(job, runtime)
     if not on_gpu or job.expected_library(gpu=True) == "llama.cpp":

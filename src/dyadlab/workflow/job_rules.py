@@ -23,7 +23,7 @@ class JobRules:
     def __init__(
         self, study: Study, run: SnakemakeRun, groups: GroupRules, checks: Callable[[], list[str]]
     ) -> None:
-        """`checks` gives the files that must be made before any model plays."""
+        """Wire up a study's jobs. `checks` gives the files to be made before any model plays."""
         self._study, self._run, self._groups, self._checks = study, run, groups, cache(checks)
         self._job = cache(lambda rule, *names: JOBS[rule](study, *names))
         self._stays_current = cache(self._will_stay_current)
@@ -32,10 +32,10 @@ class JobRules:
         return result.is_current() and all(map(self._stays_current, result.sources))
 
     def inputs(self, rule: str) -> Callable[[Any], dict[str, list[Any]]]:
-        """A result's own stamp decides whether its job reruns, since copying changes ages."""
+        """Return a rule's input function, which has a job rerun by its stamp and not its age."""
 
         @exit_on_error()
-        def of(wildcards: Any) -> dict[str, list[Any]]:
+        def inputs_of_job(wildcards: Any) -> dict[str, list[Any]]:
             job: Job = self._job(rule, *wildcards)
             inputs = {"sources": [str(s.path) for s in job.result.sources], "weights": job.weights}
             if not self._run.is_main:
@@ -52,7 +52,7 @@ class JobRules:
                 inputs["after"] = ancient(checks)
             return inputs | {"clock": [fresh_clock()]}
 
-        return of
+        return inputs_of_job
 
     def _group_of(self, job: Job) -> Group | None:
         """Return the group that does this job's work, and leaves it only its file to write."""
@@ -67,14 +67,14 @@ class JobRules:
         return lambda wildcards: "--local" if self._needs_place(self._job(rule, *wildcards)) else ""
 
     def threads(self, rule: str) -> Callable[[Any], int]:
-        def of(wildcards: Any) -> int:
+        def threads_of_job(wildcards: Any) -> int:
             job = self._job(rule, *wildcards)
             return 1 if self._group_of(job) else threads_of(job, self._study, self._run)
 
-        return of
+        return threads_of_job
 
     def resources(self, rule: str) -> dict[str, int | Callable[..., int]]:
-        """A profile sets `gpu`, and memory and time follow from whether it has."""
+        """Return a rule's resources. Memory and time follow from whether a profile sets `gpu`."""
         engine = self._study.config.engine
 
         def on_gpu() -> bool:

@@ -1,17 +1,13 @@
 """What is found out before a run: by `snakemake`, and at length by `dyadlab check`."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-import yaml
-
 from dyadlab.analysis.measuring.measures import MEASURES
 from dyadlab.errors import DyadlabError
-from dyadlab.experiments.result_files import ResultFile
 from dyadlab.models.locations import ModelFiles, local_models
 from dyadlab.models.opening import check_torch_can_load
 from dyadlab.stages import ACTIVATIONS, stages_of
@@ -28,27 +24,15 @@ def all_jobs(study: Study) -> list[Job]:
 
 
 def check_study(study: Study, stages: Iterable[Stage]) -> None:
-    """Refusals that need more than the config's own keys, and no weights."""
+    """Refuse the mistakes that no single key of the config shows, without reading any weights."""
     measure = study.config.analysis.measure
     study.check(("analysis", "measure"), "measure", [measure], MEASURES, listed=True)
     for stage in stages:
         stage.check(study)
 
 
-def check_revision(study: Study, cell: Path) -> None:
-    """The first release read `revision: 1.10` as 1.1. Don't play its cells again unasked."""
-    for name, then in ((ResultFile(cell, "", 0).metadata() or {}).get("weights") or {}).items():
-        now = getattr(study.catalogue.models.get(name), "revision", None) or ""
-        if re.fullmatch(r"[\d.:_]+", now) and now != then["revision"] == str(yaml.safe_load(now)):
-            raise study.sources.error(
-                ("define", "models", name, "revision"),
-                f"{cell} was played as revision '{then['revision']}', which is how {now} used to "
-                "be read. Write that to keep its dyads, or delete the study's cells to play afresh",
-            )
-
-
 def check_readable(configfile: Path) -> None:
-    """Snakemake reads a named config before we do, and is stricter about how it was saved."""
+    """Refuse a config that Snakemake can't open. It is stricter about encodings than we are."""
     from snakemake.common.configfile import load_configfile
     from snakemake_interface_common.exceptions import WorkflowError
 
@@ -74,7 +58,7 @@ def check_models(study: Study) -> list[str]:
         for cell in (cell for cell in study.cells if files.name in cell.models):
             for shown in cell.presentations:
                 format(thinks=cell.settings.reasoning == "native").label_pair(shown.labels)
-    for jobs in ActivationJobs.of(study) if ACTIVATIONS in stages_of(study) else ():
+    for jobs in _activation_jobs(study):
         if all(map(os.path.exists, jobs.capture.weights)):
             check_torch_can_load(ModelFiles(jobs.name[1], jobs.model))
     served = {name for cell in study.cells for name, model in cell.models.items() if model.url}
@@ -83,19 +67,27 @@ def check_models(study: Study) -> list[str]:
         "yet. Run `snakemake models`, then check again.": absent,
         "The server and key of {}. No request was sent.": sorted(served),
     }
-    found = [text.format(", ".join(names)) for text, names in unchecked.items() if names]
-    return [*found, "Whether each model answers with the labels. Its jobs ask it before they play."]
+    notes = [text.format(", ".join(names)) for text, names in unchecked.items() if names]
+    return [*notes, "Whether each model answers with the labels. Its jobs ask it before they play."]
+
+
+def _activation_jobs(study: Study) -> list[ActivationJobs]:
+    return ActivationJobs.of(study) if ACTIVATIONS in stages_of(study) else []
 
 
 def disk(study: Study) -> Iterator[str]:
-    models = local_models(study)
-    absent = [files for files in models if files.model.repo and not files.weights.exists()]
-    # A conversion keeps its 16-bit download too.
-    weights = sum(f.megabytes + 2000 * f.billions * f.model.converted for f in absent) / 1000
-    weights += sum(2 * files.billions for files in models) * study.config.engine.dequantize
+    """Yield a line on the disk space that the study still needs."""
+    weights = 0.0  # in GB
+    for files in local_models(study):
+        if files.model.repo and not files.weights.exists():
+            weights += files.megabytes / 1000
+            if files.model.converted:  # its 16-bit download is kept too
+                weights += 2 * files.billions
+        if study.config.engine.dequantize:
+            weights += 2 * files.billions
     results = sum(job.cost.tokens for job in all_jobs(study)) * _BYTES_PER_TOKEN
-    for group in ActivationJobs.of(study) if ACTIVATIONS in stages_of(study) else ():
-        billions = max(2, group.capture.local_models[0].billions)
+    for group in _activation_jobs(study):
+        billions = max(2, group.capture.cost.local_models[0].billions)
         results += len(group.talk) * group.chosen.dyads * _BYTES_PER_CAPTURE * billions
     yield (
         f"Disk: about {weights:.1f} GB of weights still to fetch and {results / 1e9:.2f} GB of "

@@ -18,7 +18,7 @@ _SPINS = 1000
 def run_job(
     job: Job, runtime: Runtime, threads: int, memory_mb: int, gpus: int, local: bool
 ) -> None:
-    """A job for which a scheduler was asked for a GPU insists on using it."""
+    """Do one job. If a scheduler was asked for a GPU for it, the job insists on using that."""
     device = "gpu" if gpus and runtime.device == "auto" else runtime.device
     machine = _machine(device, threads, memory_mb)
     if local and shares_gpus(job, runtime):
@@ -38,6 +38,7 @@ def run_jobs(
 
 
 def shares_gpus(job: Job, runtime: Runtime) -> bool:
+    """Say whether the job runs a local model on one of this machine's GPUs."""
     return bool(job.weights and runtime.device != "cpu" and usable_gpus())
 
 

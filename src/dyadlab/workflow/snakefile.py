@@ -25,7 +25,7 @@ from dyadlab.workflow.gpus import JOBS_PER_GPU, usable_gpus
 from dyadlab.workflow.group_rules import GroupRules
 from dyadlab.workflow.job_rules import JobRules
 from dyadlab.workflow.model_checks import ModelChecks
-from dyadlab.workflow.preflight import check_revision, check_study
+from dyadlab.workflow.preflight import check_study
 from dyadlab.workflow.report_rules import ReportRules
 from dyadlab.workflow.reports import note_outdated
 
@@ -52,7 +52,7 @@ class StudyWorkflow:
             print(study.heading, file=sys.stderr)
             check_study(study, [BEHAVIOUR])
             for files in local_models(study):
-                files.forget_moved_source()
+                files.forget_broken_link()
         run.set_hooks(self.before_jobs, self.after_jobs)
         run.use_all_cores_by_default()
         run.limit_by_default("gpu_slots", JOBS_PER_GPU * max(1, len(usable_gpus())))
@@ -68,12 +68,12 @@ class StudyWorkflow:
             write(self.snapshot, layers)
 
     def environment(self, _wildcards: Any) -> str | None:
-        """Jobs run where Snakemake does: in one of envs/, if it was started from one."""
+        """Return the conda environment that Snakemake runs in, if its jobs are to use one."""
         in_conda = Path(sys.prefix, "conda-meta").exists()
         return sys.prefix if self._run.deploys_conda and in_conda else None
 
     def caption(self, figure: str) -> tuple[str, str]:
-        """A figure's title and caption."""
+        """Return a figure's title and caption."""
         title, caption = FIGURES[figure].figures[figure]
         measure = MEASURES[self.config.analysis.measure]
         return name_measure(title, measure), name_measure(caption, measure)
@@ -89,14 +89,13 @@ class StudyWorkflow:
 
     @exit_on_error()
     def before_jobs(self) -> None:
-        """Snakemake deletes what it is about to make, so first see that nothing can be lost."""
+        """See that nothing is lost when Snakemake deletes the files that it is about to make."""
         outputs = self._run.scheduled_outputs
         for folder in sorted({next(f for f in path.parents if f.exists()) for path in outputs}):
             if not os.access(folder, os.W_OK):
                 raise DyadlabError(f"Can't write in {folder}. Make it writable, or copy the study.")
         note_old_caps(self._study)
         for path in (path for path in outputs if path.is_relative_to(self.results / "cells")):
-            check_revision(self._study, path)
             recover_cell(path, self._study.name)
         if any(path.is_relative_to(self.results) for path in outputs) and local_models(self._study):
             self._say_devices()

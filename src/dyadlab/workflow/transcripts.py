@@ -25,16 +25,16 @@ def _played_dyad(path: Path, dyad: int) -> tuple[Cell, list[Turn]]:
     if "cell" not in read_result(path)[1]:
         raise DyadlabError(f"{path} is not a played cell. Those are under results/<study>/cells/.")
     turns, metadata = read_cell(path)
-    found = dyads_of(turns.filter(dyad=dyad))
-    if not found:
+    dyads = dyads_of(turns.filter(dyad=dyad))
+    if not dyads:
         raise DyadlabError(f"{path} has dyads 0 to {metadata['dyads'] - 1}, not {dyad}.")
-    return Cell.model_validate(metadata["cell"], context=AS_STORED), found[dyad]
+    return Cell.model_validate(metadata["cell"], context=AS_STORED), dyads[dyad]
 
 
 def prompt_text(
     study: Study, name: CellName, dyad: int, seat: int, round: int, condition: str | None, raw: bool
 ) -> tuple[str, str]:
-    """A line that says which prompt it is, and the prompt."""
+    """Return a line that says which prompt it is, and the prompt."""
     cell, result = study.cell(name), played(study, name)
     agent, is_played = Agent(cell, dyad, seat), result.is_current()
     if agent.strategy:
@@ -60,7 +60,9 @@ def prompt_text(
         f"{'as played' if is_played else 'with a made-up history'}\n"
     )
     if not raw:
-        parts = [*request.chat, *[("thinking", request.thought)] * thinks]
+        parts: list[tuple[str, str]] = list(request.chat)
+        if thinks:
+            parts.append(("thinking", request.thought))
         return heading, "\n\n".join(f"[{role}]\n{content}" for role, content in parts)
     from dyadlab.models.prepare import chat_format
 
@@ -71,6 +73,7 @@ def prompt_text(
 
 
 def dialogue(path: Path, dyad: int) -> Iterator[str]:
+    """Yield the lines of a played dyad's messages, thoughts and moves."""
     cell, turns = _played_dyad(path, dyad)
     names = cell.wording.names
     yield f"{cell.name}, dyad {dyad} ({turns[0].presentation})"
@@ -79,9 +82,10 @@ def dialogue(path: Path, dyad: int) -> Iterator[str]:
         yield f"\nRound {number}"
         for seat in cell.speakers(number):
             message, shown = both[seat].message, both[1 - seat].message_seen
-            yield f'  {names[seat]}: "{message}"' + f', shown as "{shown}"' * (shown != message)
+            line = f'  {names[seat]}: "{message}"'
+            yield line if shown == message else f'{line}, shown as "{shown}"'
         for turn in (turn for turn in both if turn.thought is not None):
-            yield f"  {names[turn.seat]} thinks{' (cut off)' * bool(turn.thought_truncated)}:"
+            yield f"  {names[turn.seat]} thinks{' (cut off)' if turn.thought_truncated else ''}:"
             yield indent(turn.thought or "", "    ")
         unusable = any(turn.error for turn in both)
         for turn in both:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dyadlab.engines.libraries import Library
 from dyadlab.stages import stages_of
+from dyadlab.stages.costs import Cost
 from dyadlab.stages.group import batches, joint_cost
 from dyadlab.stages.stage import Job
 from dyadlab.study.config import Runtime
@@ -25,6 +27,7 @@ class Workload(NamedTuple):
 
 
 def workload(study: Study) -> Iterator[Workload]:
+    """Yield the workload of each stage that has jobs."""
     runtime, loaded = study.config.engine, set[tuple[str, str]]()
     for stage in stages_of(study):
         if not (jobs := list(stage.jobs(study))):
@@ -34,11 +37,7 @@ def workload(study: Study) -> Iterator[Workload]:
         gpu_mb = (cost.least_gpu_mb(job.holds_sixteen_bits(runtime)) for job, cost in costs)
         host_mb = (cost.memory_mb(job.expected_library(False), False) for job, cost in costs)
         on_cores = (cost.work_seconds(job.expected_library(False), False) for job, cost in costs)
-        alone = (
-            cost.start_seconds(library) + cost.work_seconds(library, gpu=True)
-            for job, cost in costs
-            for library in [job.expected_library(gpu=True)]
-        )
+        alone = (_seconds_alone(cost, job.expected_library(gpu=True)) for job, cost in costs)
         yield Workload(
             stage.name,
             len(jobs),
@@ -50,6 +49,11 @@ def workload(study: Study) -> Iterator[Workload]:
             core_hours=sum(on_cores) / 3600,
             memory_mb=max(host_mb, default=0),
         )
+
+
+def _seconds_alone(cost: Cost, library: Library | None) -> float:
+    """Return a job's time on a cluster's H100, where it loads its model for itself."""
+    return cost.start_seconds(library) + cost.work_seconds(library, gpu=True)
 
 
 def _seconds_in_groups(

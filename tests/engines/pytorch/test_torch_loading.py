@@ -113,7 +113,7 @@ def test_a_gguf_that_transformers_lacks_is_refused_and_runs_from_safetensors(tmp
     network.save_pretrained(tmp_path)
     engine, request = load(path, tmp_path), ask("Choose")
     row = network(torch.tensor([engine.format.encode(request.chat).tolist()])).logits[0, -1]
-    expected = [row[engine.format.label_token(label)].item() for label in "AB"]
+    expected = [row[engine.format.label_tokens(label)[0]].item() for label in "AB"]
     assert engine.score([request])[0].logits == pytest.approx(expected, abs=CLOSE / 5)
 
 

@@ -80,7 +80,7 @@ def play_under(edits, cell, engine):
 
 
 def labels(engine):
-    return [engine.format.label_token(label) for label in "AB"]
+    return [token for (token,) in engine.format.label_pair(("A", "B"))]
 
 
 def test_the_paper_s_architectures_take_the_fast_path_on_a_gpu_only(engine):
@@ -244,7 +244,7 @@ def test_the_last_layer_is_read_before_the_final_norm(engine):
     last = torch.tensor(streams[:, -1], device=network.device)
     normed = network.model.norm(last.to(network.dtype)).float()
     assert not torch.allclose(last, normed, atol=0.1)
-    logits = normed @ network.lm_head.weight[engine.format.label_token("A")].float()
+    logits = normed @ network.lm_head.weight[labels(engine)[0]].float()
     logits /= getattr(network.config, "logits_scaling", 1)
     if cap := getattr(network.config, "final_logit_softcapping", None):
         logits = cap * torch.tanh(logits / cap)

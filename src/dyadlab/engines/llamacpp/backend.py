@@ -36,17 +36,16 @@ class LlamaBackend:
             machine.wait_for_gpu()
         self.machine, self.gpu = machine, choose_gpu(machine.device)
         self.model = LlamaModel(path, gpu=self.gpu is not None)
-        handle = self.model.handle
-        if llama.llama_model_is_recurrent(handle) or llama.llama_model_is_hybrid(handle):
+        if not self.model.can_roll_back:
             raise DyadlabError(f"{path} is a recurrent model, whose cache can't be rolled back.")
-        self.trained_tokens = llama.llama_model_n_ctx_train(handle)
+        self.trained_tokens = llama.llama_model_n_ctx_train(self.model.handle)
         self.pass_cost, self.pass_tokens = (192, 4096) if self.gpu else (6, 512)
         self.padding = 0
         self._context: Any = None
         self._free: Callable[[], object] = lambda: None
 
     def allocate(self, slots: int, capacity: int, expected: int) -> int:
-        """Every stream takes its whole capacity, however little is expected."""
+        """Make a context in which each slot takes its whole capacity, whatever is expected."""
         self._free()
         gpu = find_gpu() if self.gpu else None
         weights = llama.llama_model_size(self.model.handle)
@@ -164,6 +163,6 @@ class LlamaBackend:
 
 
 def _release(context: Any, batch: Any, _model: LlamaModel) -> None:
-    """Holding the model here keeps it from being freed before its context."""
+    """Free a context and its batch. The model is an argument only so that it outlives them."""
     llama.llama_batch_free(batch)
     llama.llama_free(context)

@@ -34,7 +34,7 @@ class Header(NamedTuple):
 
     @property
     def cache_bytes(self) -> int:
-        """For one token's keys and values, at 16 bits."""
+        """The size of one token's keys and values, at 16 bits."""
         heads = self.settings.get("attention.head_count", 1)  # absent if it differs by layer
         size = self.settings.get("attention.key_length", self.settings["embedding_length"] // heads)
         return int(4 * self.depth * size * self.settings.get("attention.head_count_kv", heads))
@@ -45,7 +45,7 @@ class _Options(ctypes.Structure):
 
 
 def read_header(path: Path) -> Header:
-    """Raises if the file is no GGUF, or is shorter than its header says."""
+    """Read a GGUF's settings and list its tensors. Raises if it is no GGUF, or is cut short."""
     start()
     pointer, text, number = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64
     shapes = pointer()

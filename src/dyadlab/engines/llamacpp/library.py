@@ -34,7 +34,7 @@ def start() -> None:
 
 
 def last_warnings() -> str:
-    """What llama.cpp last said was wrong."""
+    """Return what llama.cpp last said was wrong."""
     return " ".join(_warnings)
 
 
@@ -44,12 +44,12 @@ class Gpu(NamedTuple):
 
 
 def c_function(name: str, result: Any, *arguments: Any) -> Any:
-    """One of ggml's functions, which the bindings leave out but libllama links."""
+    """Return one of ggml's functions, which the bindings leave out but libllama links."""
     return ctypes.CFUNCTYPE(result, *arguments)((name, llama.llama_cpp._lib))
 
 
 def find_gpu() -> Gpu | None:
-    """The GPU that llama.cpp would use."""
+    """Return the GPU that llama.cpp would use, if it sees one."""
     start()
     size, pointer = ctypes.c_size_t, ctypes.c_void_p
     for index in range(c_function("ggml_backend_dev_count", size)()):
@@ -80,8 +80,11 @@ def build_info() -> str:
 
 
 def may_repack() -> bool:
-    """Repacked weights go to the AMX kernels, if built, and those can crash: GCC 12 drops their
-    tile configuration as a dead store."""
+    """Say whether llama.cpp may repack weights, which is safe in a build without AMX.
+
+    Repacked weights go to the AMX kernels, and those can crash: GCC 12 drops their tile
+    configuration as a dead store.
+    """
     return "AMX_INT8 = 1" not in build_info()
 
 
@@ -124,13 +127,13 @@ class LlamaModel:
     @property
     def can_roll_back(self) -> bool:
         """Whether a chat's last tokens can be dropped from its cache, as batching needs."""
-        others = (
+        tests_for_other_kinds = (
             llama.llama_model_is_recurrent,
             llama.llama_model_is_hybrid,
             llama.llama_model_is_diffusion,
             llama.llama_model_has_encoder,
         )
-        return not any(is_such(self.handle) for is_such in others)
+        return not any(test(self.handle) for test in tests_for_other_kinds)
 
     def _text(self, token: int) -> str:
         text = llama.llama_vocab_get_text(self._vocab, token) if token >= 0 else b""
@@ -165,8 +168,8 @@ class LlamaModel:
 
     def setting(self, key: str) -> str | None:
         buffer = ctypes.create_string_buffer(256)
-        found = llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
-        return buffer.value.decode() if found >= 0 else None
+        length = llama.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
+        return buffer.value.decode() if length >= 0 else None
 
 
 def quantize(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from math import ceil
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,15 +61,15 @@ class NumpyLogits(NamedTuple):
         return np.take_along_axis(tokens, order, 1), np.take_along_axis(values, order, 1)
 
     def _in_threads(self, rows: int, work: Callable[[slice], T]) -> list[T]:
-        """NumPy releases the interpreter's lock, so threads can share the rows."""
+        """Do `work` on parts of the rows in threads, for which NumPy releases Python's lock."""
         threads = max(1, min(self.threads, self.values.size // _LOGITS_PER_THREAD))
-        size = -(-rows // threads)
+        size = ceil(rows / threads)
         parts = [slice(start, start + size) for start in range(0, rows, size)]
         return list(_pool(self.threads).map(work, parts) if threads > 1 else map(work, parts))
 
 
 def _mass_and_censoring(row: Floats, pair: Indices) -> tuple[float, bool]:
-    """The pair's probability, and whether it is censored."""
+    """Return the pair's probability, and whether it is censored."""
     raw, peak = row[pair], row.max()
     # Clipped, since exp is very slow on what would underflow.
     total = np.exp(np.maximum(row - peak, -80)).sum(dtype=np.float64)

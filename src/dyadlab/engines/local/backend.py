@@ -17,7 +17,7 @@ class Feed(NamedTuple):
 
 
 class Backend(Protocol):
-    """If a smaller batch might help, it and its logits raise MemoryError or `out_of_memory`."""
+    """A network and its cache. Lacking memory, they raise MemoryError or `out_of_memory`."""
 
     out_of_memory: type[Exception]  # its library's own error
     pass_cost: int  # what one more forward pass costs, in tokens
@@ -61,7 +61,7 @@ class Editable(Protocol):
     depth: int
 
     def branch(self, feeds: Sequence[Feed]) -> Iterator[Logits]:
-        """Each feed's last logits, with its edit on all its tokens. Feeds may share a slot."""
+        """Yield each feed's last logits, with its edit on all its tokens. Feeds may share slots."""
 
     def residuals(self, feeds: Sequence[Feed]) -> Vector:
-        """The stream at each feed's last token, as feeds × layers × width."""
+        """Return the stream at each feed's last token, as feeds × layers × width."""

@@ -15,7 +15,7 @@ Rows = list[list[int]]  # for each row of logits, the requests that it answers
 
 
 class Batch:
-    """Equal prompts share a slot, and fork it when their replies part."""
+    """Requests in their slots. Equal prompts share one, and fork it when their replies part."""
 
     def __init__(self, slots: Slots, requests: Sequence[Request], prompts: list[Tokens]) -> None:
         self.slots, self.requests, self.prompts = slots, requests, prompts
@@ -26,12 +26,12 @@ class Batch:
         self._spare = slots.spare(set(assigned))
 
     def assign(self, groups: Rows) -> list[int]:
-        """A slot for each group of equal prompts."""
+        """Return a slot for each group of equal prompts."""
         agents = [[self.requests[index].place.agent for index in group] for group in groups]
         return self.slots.assign([self.prompts[group[0]] for group in groups], agents)
 
     def next_logits(self, going: Iterable[int]) -> Iterator[tuple[Rows, Logits]]:
-        """The logits after what these requests have written so far, a pass at a time."""
+        """Yield the logits after what these requests have written so far, a pass at a time."""
         feeds: dict[int, Tokens] = {}
         requests_in: dict[int, list[int]] = {}
         for group in _grouped(((self.slot_of[i], *self.written[i][-1:]), i) for i in going):
@@ -46,7 +46,7 @@ class Batch:
         return by_pass(rows, self.slots.extend(feeds))
 
     def history(self, index: int) -> Tokens:
-        """The prompt and the reply, as far as the last logits."""
+        """Return a request's prompt and reply, as far as the last logits."""
         return self.slots.held[self.slot_of[index]]
 
     def finish(self) -> None:
@@ -58,7 +58,7 @@ class Batch:
 
 
 class EditedBatch(Batch):
-    """The cache holds each prompt without its last token, and what follows is never kept.
+    """Requests with edits. The cache holds each prompt without its last token, and nothing more.
 
     So one slot serves any number of edits, and nothing that an edit touched can be reused.
     """
@@ -96,7 +96,7 @@ def _grouped(keyed: Iterable[tuple[Hashable, int]]) -> Rows:
 
 
 def flattened(rows: Rows) -> tuple[list[int], list[int]]:
-    """The row and the index of each request."""
+    """Return each request's row, and each request's index."""
     numbers = [number for number, group in enumerate(rows) for _ in group]
     return numbers, [index for group in rows for index in group]
 

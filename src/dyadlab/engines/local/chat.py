@@ -83,7 +83,7 @@ class ChatFormat:
         options: Mapping[str, Any] | None = None,
         thinks: bool = False,
     ) -> None:
-        """`options` are further variables for the template. `thinks` is for native reasoning."""
+        """Compile the template. `options` are its variables; `thinks` turns on native reasoning."""
         self.name, self.vocabulary, self.thinks = name, vocabulary, False
         self._options = {"enable_thinking": False, **(options or {})}
         environment = ImmutableSandboxedEnvironment(
@@ -100,7 +100,10 @@ class ChatFormat:
             if thinks:
                 self._turn_thinking_on()
             self._starts_in_thought = is_left_open(_CONTENT.split(self._outline(_SAMPLE))[-1])
-            self._markers = _any_of([*self._find_markers(), *[OPEN, CLOSE] * thinks])
+            markers = self._find_markers()
+            if thinks:
+                markers += [OPEN, CLOSE]
+            self._markers = _any_of(markers)
         except jinja2.TemplateError as error:
             raise DyadlabError(f"The chat template of {name} fails: {error}") from None
         # Other control tokens have no text, but without these a thought would pass for a message.
@@ -112,17 +115,17 @@ class ChatFormat:
         self._labels: dict[str, tuple[int, ...]] = {}
 
     def render(self, chat: Chat, thought: str | None = "") -> str:
-        """The prompt as text. A thinking model answers after `thought`, or with None thinks."""
-        return self._escaped(chat) + self._thought(thought)
+        """Return the prompt's text. A thinking model answers after `thought`, or thinks if None."""
+        return self._render_escaped(chat) + self._thought(thought)
 
     def encode(self, chat: Chat, thought: str | None = "") -> Tokens:
         roles, contents = zip(*chat)
         if roles not in self._skeletons:
             self._skeletons[roles] = self._skeleton(chat)
         if (skeleton := self._skeletons[roles]) is None:
-            return self._whole(self.render(chat, thought))
+            return self._tokenize(self.render(chat, thought))
         tokens = self._fill(skeleton, contents)
-        return np.append(tokens, self._whole(self._thought(thought))) if self.thinks else tokens
+        return np.append(tokens, self._tokenize(self._thought(thought))) if self.thinks else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.
@@ -132,13 +135,13 @@ class ChatFormat:
         return token in self.vocabulary.stops
 
     def ends_at_tag(self, tokens: Sequence[int]) -> bool:
-        """Whether a thinking model has just closed its thought, or opened one out of turn."""
+        """Say whether a thinking model has just closed its thought, or opened one out of turn."""
         if not (self.thinks and b">" in self._piece(tokens[-1])):
             return False
         return bool(_TAG.search(self.decode(tokens[-len(CLOSE) :])))
 
     def reply(self, tokens: Sequence[int]) -> str:
-        """Return their text up to any such tag, as a thought if the template opened one."""
+        """Return the text up to a thought's tag, or as a thought if the template opens one."""
         text = self.decode(tokens)
         if self.thinks:
             return _TAG.split(text)[0]
@@ -154,7 +157,7 @@ class ChatFormat:
         return a, b
 
     def label_tokens(self, label: str) -> tuple[int, ...]:
-        """The tokens with which the model would answer `label`."""
+        """Return the tokens with which the model would answer `label`."""
         if label not in self._labels:
             if not (spellings := list(self._spellings(label))):
                 raise DyadlabError(
@@ -164,21 +167,16 @@ class ChatFormat:
             self._labels[label] = min(spellings, key=len)
         return self._labels[label]
 
-    def label_token(self, label: str) -> int:
-        """For a label that is known to be one token."""
-        (token,) = self.label_tokens(label)
-        return token
-
     def _piece(self, token: int) -> bytes:
         return self._tags.get(token) or self.vocabulary.piece(token)
 
     def _spellings(self, label: str) -> Iterator[tuple[int, ...]]:
-        """As the template writes that answer, and as it would follow the prompt."""
+        """Yield a label's tokens as the template writes that answer, and as it follows a prompt."""
         question = self._render(_SAMPLE)
-        prompt = self._whole(question).tolist()
+        prompt = self._tokenize(question).tolist()
         answered = self._render((*_SAMPLE, Message("assistant", label)), answer=False)
         for text in (answered, question + label):
-            tokens = self._whole(text).tolist()
+            tokens = self._tokenize(text).tolist()
             if tokens[: len(prompt)] == prompt:
                 starts = (tokens[len(prompt) : end + 1] for end in range(len(prompt), len(tokens)))
                 yield from (tuple(s) for s in starts if self.decode(s).strip() == label)
@@ -187,7 +185,10 @@ class ChatFormat:
         self._pieces.clear()
 
     def _turn_thinking_on(self) -> None:
-        """A thinking model's template opens a thought when on, or closes an empty one when off."""
+        """Set `enable_thinking`, or refuse a template that has no thinking mode.
+
+        A thinking model's template opens a thought when on, or closes an empty one when off.
+        """
         off, on = (self._ending(enable_thinking) for enable_thinking in (False, True))
         if OPEN not in off + on or CLOSE in on:
             raise DyadlabError(
@@ -198,7 +199,7 @@ class ChatFormat:
         self.thinks = True
 
     def _ending(self, enable_thinking: bool) -> str:
-        """Set that option, and give what the template then writes after the last turn."""
+        """Set `enable_thinking`, and return what the template then writes after the last turn."""
         self._options["enable_thinking"] = enable_thinking
         return _CONTENT.split(self._outline(_SAMPLE))[-1]
 
@@ -209,7 +210,7 @@ class ChatFormat:
             return f"{OPEN}\n"
         return f"{OPEN}\n{escape_markers(thought, self._markers)}\n{CLOSE}{self._after_thought}"
 
-    def _escaped(self, chat: Chat) -> str:
+    def _render_escaped(self, chat: Chat) -> str:
         return self._render(tuple(Message(r, escape_markers(c, self._markers)) for r, c in chat))
 
     def _render(self, chat: Chat, answer: bool = True) -> str:
@@ -223,10 +224,12 @@ class ChatFormat:
         )
         if self.thinks and text.rstrip().endswith(OPEN):  # `_thought` writes that for all models
             text = text.rstrip().removesuffix(OPEN)
-        lacks_bos = self.vocabulary.adds_bos and not text.startswith(self.vocabulary.bos)
-        return self.vocabulary.bos * lacks_bos + text
+        if self.vocabulary.adds_bos and not text.startswith(self.vocabulary.bos):
+            text = self.vocabulary.bos + text
+        return text
 
     def _outline(self, chat: Chat) -> str:
+        """Render a chat with a numbered placeholder for each content."""
         return self._render(
             tuple(Message(m.role, _PLACEHOLDER.format(i)) for i, m in enumerate(chat))
         )
@@ -239,25 +242,27 @@ class ChatFormat:
             return False
 
     def _find_markers(self) -> list[str]:
-        """Special tokens, and role markers that are plain text, like Falcon's <|user|>."""
+        """List the special tokens, and role markers that are plain text, like Falcon's <|user|>."""
         glue = self._special.sub("\n", _CONTENT.sub("\n", self._outline(_SAMPLE)))
         lines = [line.strip() for line in glue.splitlines()]
         plain = [line for line in lines if re.search(r"[^\w\s]", line)]
         texts = [*plain, *self.vocabulary.special]
         return [text for text in texts if len(text) > 1 and not text[:2].isspace()]
 
-    def _whole(self, text: str) -> Tokens:
+    def _tokenize(self, text: str) -> Tokens:
         return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
 
     def _skeleton(self, chat: Chat) -> list[Piece] | None:
-        """The template's pieces for these roles, or None if they don't add up to the whole."""
+        """Return the template's pieces for these roles, or None if they don't add up to it."""
         parts = ["", *self._special.split(self._outline(chat))]
         skeleton: list[Piece] = [
             (control, [int(p) if i % 2 else p for i, p in enumerate(_CONTENT.split(text))])
             for control, text in zip(parts[::2], parts[1::2])
         ]
         pieced = self._fill(skeleton, [message.content for message in chat])
-        return skeleton if np.array_equal(pieced, self._whole(self._escaped(chat))) else None
+        return (
+            skeleton if np.array_equal(pieced, self._tokenize(self._render_escaped(chat))) else None
+        )
 
     def _fill(self, skeleton: list[Piece], contents: Sequence[str]) -> Tokens:
         encoded = []

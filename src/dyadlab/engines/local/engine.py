@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,19 +56,19 @@ class LocalEngine:
         return self.backend.provenance() | {"tokens": self._counts | counts}
 
     def score(self, requests: Sequence[Request]) -> list[Score]:
-        whole = self._score_whole_labels(requests)
-        rest = [request for index, request in enumerate(requests) if index not in whole]
-        single = iter(self._answer(rest, self._score, self._is_edited(rest)))
-        return [whole.get(index) or next(single) for index in range(len(requests))]
+        of_phrases = self._score_whole_labels(requests)
+        rest = [request for index, request in enumerate(requests) if index not in of_phrases]
+        of_rest = iter(self._answer(rest, self._score, self._is_edited(rest)))
+        return [of_phrases.get(index) or next(of_rest) for index in range(len(requests))]
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         acting = any(request.place.phase == "action" for request in requests)
-        whole = self._score_whole_labels(requests) if acting else {}
+        scores = self._score_whole_labels(requests) if acting else {}
         replies = self._answer(requests, self._generate, self._is_edited(requests), generating=True)
-        return [r._replace(score=whole.get(index, r.score)) for index, r in enumerate(replies)]
+        return [r._replace(score=scores.get(index, r.score)) for index, r in enumerate(replies)]
 
     def residuals(self, requests: Sequence[Request]) -> Vector:
-        """The residual stream at each prompt's last position, as requests × layers × width."""
+        """Return the residual stream at each prompt's last token, as requests × layers × width."""
 
         def read(batch: Batch) -> list[Vector]:
             assert isinstance(batch, EditedBatch)
@@ -82,7 +83,10 @@ class LocalEngine:
         edited: bool,
         generating: bool = False,
     ) -> list[T]:
-        """Do equal requests once: those of arms that haven't parted have the same draws too."""
+        """Return what `work` makes of each request, in batches that the slots can hold.
+
+        Equal requests are answered once. Ablation arms make them until their play parts.
+        """
         numbers: dict[Request, int] = {}
         order = [numbers.setdefault(request, len(numbers)) for request in requests]
         distinct = list(numbers)
@@ -110,10 +114,10 @@ class LocalEngine:
 
     def _read_labels(self, batch: Batch, rows: Rows, logits: Logits) -> dict[int, Score]:
         pairs = list(map(self._pair, batch.requests))
-        return self._sound(labels.read_single_tokens(batch, rows, logits, pairs, self.sampler))
+        return self._checked(labels.read_single_tokens(batch, rows, logits, pairs, self.sampler))
 
     def _score_whole_labels(self, requests: Sequence[Request]) -> dict[int, Score]:
-        """By index, for the requests that have a label of several tokens.
+        """Score the requests that have a label of several tokens, and return them by index.
 
         The labels take turns in an agent's slot, so they need no more room than a reply does.
         """
@@ -126,15 +130,19 @@ class LocalEngine:
         def follow(side: int, batch: Batch) -> list[labels.Likelihood]:
             return labels.follow(batch, [self._pair(r)[side] for r in batch.requests], self.sampler)
 
-        spelt = list(asked.values())
-        a, b = (
-            self._answer(spelt, partial(follow, side), self._is_edited(spelt), generating=True)
+        chosen = list(asked.values())
+        of_first, of_second = (
+            self._answer(chosen, partial(follow, side), self._is_edited(chosen), generating=True)
             for side in (0, 1)
         )
-        each = zip(self._prompts(spelt), map(self._pair, spelt), a, b)
-        return self._sound(zip(asked, (labels.whole_score(*it, self.sampler) for it in each)))
+        scores = (
+            labels.whole_score(prompt, self._pair(request), a, b, self.sampler)
+            for prompt, request, a, b in zip(self._prompts(chosen), chosen, of_first, of_second)
+        )
+        return self._checked(zip(asked, scores))
 
-    def _sound(self, scores: Iterable[tuple[int, Score]]) -> dict[int, Score]:
+    def _checked(self, scores: Iterable[tuple[int, Score]]) -> dict[int, Score]:
+        """Return the scores by index, or raise if any holds what is not a number."""
         by_index = dict(scores)
         if not np.isfinite([(*s.logits, s.label_mass) for s in by_index.values()]).all():
             raise NotNumbersError(self.format.name)
@@ -164,13 +172,15 @@ class LocalEngine:
         """Return the prompts, for which the cache then has room."""
         prompts = prefill_early(self.slots, requests, self._prompts(requests))
         self._counts["prompt"] += sum(map(len, prompts))
-        lengths = (len(p) + r.max_tokens * generating for p, r in zip(prompts, requests))
+        lengths = [len(prompt) for prompt in prompts]
+        if generating:
+            lengths = [length + request.max_tokens for length, request in zip(lengths, requests)]
         if (needed := max(lengths, default=0)) > min(self.slots.capacity, self.limit):
             self._allocate(len(self.slots.held) or len(requests), needed, expected=needed)
         return prompts
 
     def _parts(self, prompts: list[Tokens], forking: bool) -> Iterator[slice]:
-        """As many requests at a time as the slots hold. Equal prompts that may fork count apart."""
+        """Cut the prompts into parts that the slots hold. Equal ones that may fork count apart."""
         start, taken = 0, set()
         for index, prompt in enumerate(prompts):
             taken.add(key := index if forking else prompt.tobytes())
@@ -189,20 +199,19 @@ class LocalEngine:
                 f"{self.limit:,}, and no prompt is ever cut. Lower `rounds`, `message_tokens` or "
                 f"`reasoning_tokens`, set `memory`{remedy}."
             )
-        capacity = -(-(tokens + 32) // 256) * 256  # llama.cpp's granularity, with room to pad
+        capacity = ceil((tokens + 32) / 256) * 256  # llama.cpp's granularity, with room to pad
         before, self.slots = self.slots, Slots(self.backend, 0, 0)
         # Two more slots keep the opening, which only a CPU takes long to evaluate again.
         extra = 0 if self.backend.provenance()["gpu"] else 2
         with as_memory_error(self.backend.out_of_memory):
             total = self.backend.allocate(agents + extra, capacity, expected)
         count = max(total - extra, min(agents, 2))
-        self.slots, self._opening = (
-            Slots(self.backend, count, capacity),
-            Opening(range(count, total)),
-        )
+        self.slots = Slots(self.backend, count, capacity)
+        self._opening = Opening(range(count, total))
         self.slots.evaluated = before.evaluated
 
     def _is_edited(self, requests: Sequence[Request]) -> bool:
+        """Say whether any request has an edit, and refuse one that the backend can't make."""
         layers = {request.edit.layer for request in requests if request.edit}
         for layer in layers:
             if not isinstance(self.backend, Editable):

@@ -16,7 +16,7 @@ Pair = tuple[Label, Label]
 
 
 class Likelihood(NamedTuple):
-    """Of one whole label."""
+    """How likely one whole label is."""
 
     raw: float  # the sum of its tokens' log-probabilities
     penalized: float  # the same, with the repeat penalty applied at every token
@@ -26,7 +26,7 @@ class Likelihood(NamedTuple):
 def read_single_tokens(
     batch: Batch, rows: Rows, logits: Logits, pairs: Sequence[Pair], sampler: Sampler
 ) -> Iterator[tuple[int, Score]]:
-    """For those of the rows' requests whose labels are one token each: both are in one row."""
+    """Yield the index and score of each of the rows' requests whose labels are one token each."""
     row, indices = flattened(rows)
     keys = {i: (n, pairs[i]) for n, i in zip(row, indices) if are_single_tokens(pairs[i])}
     if not (asked := list(dict.fromkeys(keys.values()))):
@@ -91,7 +91,7 @@ def whole_score(
 
 
 def _in_window(prompt: Tokens, pair: Pair, sampler: Sampler) -> tuple[bool, bool]:
-    """Whether the penalty's window holds the tokens at which the two labels part."""
+    """Say whether the penalty's window holds the tokens at which the two labels part."""
     a, b = next((a, b) for a, b in zip(*pair) if a != b)
     recent = window(prompt, sampler).tolist()
     return a in recent, b in recent

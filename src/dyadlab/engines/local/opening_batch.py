@@ -19,7 +19,10 @@ class Opening:
 
 
 class OpeningBatch(Batch):
-    """A copy has the very bits of an evaluation, so a block still doesn't depend on the last."""
+    """A batch on an empty cache, which copies the last block's opening if its prompts are the same.
+
+    A copy has the very bits of an evaluation, so a block still doesn't depend on the last.
+    """
 
     def __init__(
         self, slots: Slots, requests: Sequence[Request], prompts: list[Tokens], opening: Opening

@@ -45,7 +45,7 @@ class Slots:
         self.held[target] = self.held[source][:length]
 
     def spare(self, busy: set[int]) -> list[int]:
-        """Slots to overwrite, the best last: those that no agent will come back to."""
+        """List the slots that may be overwritten. Last come those that no agent will return to."""
         expected = set(self.slot_of.values())
         idle = (slot for slot in range(len(self.held)) if slot not in busy)
         return sorted(idle, key=lambda slot: (slot in expected, slot), reverse=True)
@@ -53,7 +53,18 @@ class Slots:
     def assign(self, prompts: Sequence[Tokens], agents: Sequence[Sequence[Hashable]]) -> list[int]:
         """Give each distinct prompt a slot that holds as much of it as can be had or shared."""
         last_slots = [[self.slot_of.pop(a) for a in group if a in self.slot_of] for group in agents]
-        expected = set(self.slot_of.values())
+        slots = self._place(prompts, self._best_matches(prompts, last_slots))
+        targets = {slots[index]: prompt for index, prompt in enumerate(prompts)}
+        for slot, prompt in targets.items():
+            self.truncate(slot, common_prefix(prompt[:-1], self.held[slot]))
+        while self._share(targets):
+            pass
+        return list(targets)
+
+    def _best_matches(
+        self, prompts: Sequence[Tokens], last_slots: Sequence[Sequence[int]]
+    ) -> list[tuple[int, int]]:
+        """Return for each prompt how many of its tokens the best slot holds, and that slot."""
         by_text = sorted((tokens.tobytes(), slot) for slot, tokens in enumerate(self.held))
         matches = []
         for prompt, last in zip(prompts, last_slots):
@@ -62,10 +73,19 @@ class Slots:
             near = [*dict.fromkeys(last), *(slot for _, slot in by_text[max(0, at - 1) : at + 1])]
             lengths = [common_prefix(prompt[:-1], self.held[slot]) for slot in near]
             # Another slot has to be much better than the agent's own to be worth a copy.
-            gain = [n + self._worth_sharing * (slot in last) for n, slot in zip(lengths, near)]
+            gain = [
+                length + self._worth_sharing if slot in last else length
+                for length, slot in zip(lengths, near)
+            ]
             best = gain.index(max(gain))
             matches.append((lengths[best], near[best]))
+        return matches
 
+    def _place(
+        self, prompts: Sequence[Tokens], matches: Sequence[tuple[int, int]]
+    ) -> dict[int, int]:
+        """Return each prompt's slot by its index: its match if that is free, or else a copy."""
+        expected = set(self.slot_of.values())
         slots: dict[int, int] = {}
         busy: set[int] = set()
         for index in sorted(range(len(prompts)), key=lambda index: -matches[index][0]):
@@ -80,12 +100,7 @@ class Slots:
                 length = common_prefix(prompt[:-1], self.held[source])
                 if length > common_prefix(prompt, self.held[slots[index]]) + self._worth_sharing:
                     self.copy(source, slots[index], length)
-        targets = {slots[index]: prompt for index, prompt in enumerate(prompts)}
-        for slot, prompt in targets.items():
-            self.truncate(slot, common_prefix(prompt[:-1], self.held[slot]))
-        while self._share(targets):
-            pass
-        return list(targets)
+        return slots
 
     def _share(self, targets: Mapping[int, Tokens]) -> bool:
         """Evaluate once what several prompts have next in common. False if there is nothing."""

@@ -78,7 +78,7 @@ class TorchBackend:
         return slots
 
     def _free_for_cache(self) -> float:
-        """Bytes that are left beside the weights and the largest pass."""
+        """Return the bytes that are left beside the weights and the largest pass."""
         config, model = self.network.config, self.network.model
         per_token = 4 * config.intermediate_size + 12 * config.hidden_size
         scratch = self.pass_tokens * per_token * model.dtype.itemsize
@@ -103,7 +103,7 @@ class TorchBackend:
 
     @torch.inference_mode()
     def _read(self, feeds: Sequence[Feed]) -> TorchLogits:
-        """Queue all the feeds' passes before any is read, so that none waits for the host."""
+        """Return the feeds' logits. All passes are queued first, so none waits for the host."""
         parts = list(self._passes(feeds))
         if len(parts) == 1:
             return TorchLogits(self._append(feeds))

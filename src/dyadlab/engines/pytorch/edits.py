@@ -13,7 +13,7 @@ from dyadlab.engines.local.backend import Feed
 
 
 class Branches:
-    """A pack's order: unedited feeds, then edited ones by layer. Each block runs a prefix of it."""
+    """Feeds in a pack's order: unedited, then edited by layer. Each block runs a prefix of it."""
 
     def __init__(self, asked: Sequence[Feed], device: torch.device) -> None:
         originals = {_text(feed): feed._replace(edit=None) for feed in asked}
@@ -45,7 +45,7 @@ class Branches:
 
     @contextmanager
     def hooked(self, blocks: Sequence[torch.nn.Module]) -> Iterator[None]:
-        """Hooks live for one pass, so that none can be forgotten."""
+        """Hook the edits into the blocks for one pass, so that no hook can be forgotten."""
         with ExitStack() as hooks:
             for layer, block in enumerate(blocks, 1):
                 begin, end = map(int, self._layers.searchsorted([layer, layer + 1]))

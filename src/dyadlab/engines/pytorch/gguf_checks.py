@@ -44,8 +44,8 @@ def check_settings(header: Header, config: Any, scales_rope: bool) -> None:
         is_scaling = name.startswith(("rope.scaling.", "rope.scale_"))
         if (name in _SHAPES and name not in header.lists) or is_off or (is_scaling and scales_rope):
             continue
-        ours = loaded.get(name)
-        if ours is None or isinstance(value, str) or not isclose(ours, value, rel_tol=1e-6):
+        used = loaded.get(name)
+        if used is None or isinstance(value, str) or not isclose(used, value, rel_tol=1e-6):
             raise ValueError(f"It would ignore this file's setting {name} ({value}).")
 
 

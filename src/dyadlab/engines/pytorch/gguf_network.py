@@ -46,7 +46,7 @@ _GEMMA_MODULES = _MODULES | {
 def read_network(
     path: Path, header: Header, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, list[str]]:
-    """The network, and the parameters that the file lacks. Raises ValueError if it can't be run.
+    """Return the network and the parameters that the file lacks, or raise ValueError.
 
     On the device "meta" no weights are read.
     """
@@ -89,7 +89,7 @@ def _read_weights(
 
 
 def _dequantize(data: np.ndarray, kind: int, device: torch.device) -> Tensor:
-    """Rows of bytes become rows of float32."""
+    """Turn rows of bytes into rows of float32."""
     if kind not in dequant.GGML_BLOCK:
         return torch.tensor(gguf.dequantize(data, gguf.GGMLQuantizationType(kind)), device=device)
     values: Tensor = dequant.dequantize(torch.tensor(data, device=device), kind)

@@ -43,12 +43,12 @@ def gpu_name() -> str:
 def load_network(
     gguf: Path, safetensors: Path | None, machine: Machine, attention: str
 ) -> tuple[Any, int]:
-    """The GGUF's own weights, dequantized, or else a safetensors folder's; and their bytes."""
+    """Load the safetensors folder if there is one, or else the GGUF. Return its bytes too."""
     device = choose_device(machine.device)
     dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
     header = read_header(gguf)
     size = header.parameters * dtype.itemsize
-    direct = not safetensors and header.architecture in ARCHITECTURES
+    direct = _is_read_directly(header, safetensors)
     if device.type == "cuda":
         if direct:  # seconds of imports, done while another job still has the GPU
             name = header.architecture
@@ -62,16 +62,24 @@ def load_network(
     if network.config._attn_implementation != attention:
         raise _unsupported(header)
     network.to(device).eval().requires_grad_(False)
-    if (
-        device.type == "cpu"
-        and platform.machine() == "x86_64"
-        and torch.backends.mkldnn.is_available()
-    ):
-        for module in network.base_model.layers.modules():
-            for name, child in module.named_children():
-                if isinstance(child, torch.nn.Linear):
-                    setattr(module, name, _OneDnnLinear(child))
+    if device.type == "cpu":
+        _use_onednn(network)
     return network, size
+
+
+def _is_read_directly(header: Header, safetensors: Path | None) -> bool:
+    """Say whether our GGUF reader loads the model, and not Transformers' loader."""
+    return not safetensors and header.architecture in ARCHITECTURES
+
+
+def _use_onednn(network: Any) -> None:
+    """Have oneDNN do the blocks' products, where this processor has it."""
+    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
+        return
+    for module in network.base_model.layers.modules():
+        for name, child in module.named_children():
+            if isinstance(child, torch.nn.Linear):
+                setattr(module, name, _OneDnnLinear(child))
 
 
 @cache
@@ -83,7 +91,7 @@ def check_loadable(gguf: Path, safetensors: Path | None = None) -> None:
 def _checked_network(
     gguf: Path, safetensors: Path | None, header: Header, device: torch.device, dtype: torch.dtype
 ) -> Any:
-    direct = not safetensors and header.architecture in ARCHITECTURES
+    direct = _is_read_directly(header, safetensors)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -121,7 +129,7 @@ def _unsupported(header: Header) -> DyadlabError:
 def _from_pretrained(
     source: Path, header: Header, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, list[str]]:
-    """Transformers' own loader, for a folder or for a GGUF of any other architecture."""
+    """Load a folder, or a GGUF of any other architecture, with Transformers' loader."""
     folder, file = source, {}
     if not source.is_dir():
         folder, file = source.parent, {"gguf_file": source.name}

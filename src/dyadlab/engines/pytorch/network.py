@@ -39,11 +39,11 @@ class Network:
         return torch.empty(shape, dtype=self.model.dtype, device=device or self.model.device)
 
     def run(self, pack: Pack) -> None:
-        """A pass without logits."""
+        """Make a pass without computing logits."""
         self.model.base_model(**self._inputs(pack))
 
     def logits(self, pack: Pack, order: list[int] | None = None) -> Tensor:
-        """The logits after each feed, or after those that `order` picks."""
+        """Return the logits after each feed, or after those that `order` picks."""
         at = pack.last if order is None else pack.last[order]
         logits: Tensor = self.model(**self._inputs(pack), logits_to_keep=at).logits[0]
         return logits
@@ -55,6 +55,7 @@ class Network:
         return row | {"use_cache": False, "dyadlab_pack": pack}
 
     def _unsupported(self) -> str | None:
+        """Say why the fast path doesn't cover this network or device, if it doesn't."""
         if self.model.device.type != "cuda":
             return "it runs on the CPU"
         if self.config.model_type not in ARCHITECTURES:
@@ -122,7 +123,7 @@ class _Float32Head(torch.nn.Module):
         self.bias = None if head.bias is None else head.bias.data.float()
 
     def to_float32(self) -> None:
-        """For devices that can't sum a product of bfloat16 into float32."""
+        """Widen the weights, for devices that can't sum a product of bfloat16 into float32."""
         self.weight = self.weight.float()
 
     def forward(self, hidden: Tensor) -> Tensor:

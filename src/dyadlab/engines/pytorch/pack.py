@@ -35,12 +35,12 @@ class Pack:
         return torch.sum(self.table[:, 2:], dim=1) - 1
 
     def feeds_in(self, tokens: int) -> int:
-        """How many feeds the first tokens make up: edited ones join only above their layer."""
+        """Count the feeds that the first tokens make up. Edited ones join above their layer."""
         return int(self.ends.searchsorted(tokens, side="right"))
 
 
 def layout(feeds: Sequence[Feed], padding: int = 0) -> NDArray[np.int64]:
-    """A pack's table, tokens and positions. Padding adds tokens whose feeds have length zero."""
+    """Join a pack's table, tokens and positions. Padding adds tokens in feeds of no length."""
     slots, starts, tokens, _ = zip(*feeds)
     lengths = np.array([len(each) for each in tokens])
     offsets = lengths.cumsum() - lengths

@@ -1,5 +1,6 @@
 """Which pages of a KV cache hold each slot's tokens. Slots share the pages of a common prefix."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ PAGE_TOKENS = 64
 
 
 def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE_TOKENS)
+    return ceil(tokens / PAGE_TOKENS)
 
 
 class PageCopy(NamedTuple):
@@ -20,7 +21,7 @@ class PageCopy(NamedTuple):
 
 
 class PageTable:
-    """A page is free once no slot uses it, and is written to only while one slot alone does."""
+    """Each slot's pages. A page is free once no slot uses it, and never written to while shared."""
 
     def __init__(self, slots: int, capacity: int, pages: int) -> None:
         # A row for each slot. Entries beyond those in use are stale, but name touched pages.

@@ -12,7 +12,7 @@ from dyadlab.engines.pytorch.transfer import to_device
 
 class PagedCache:
     def __init__(self, pool: Tensor, slots: int, capacity: int) -> None:
-        """`pool` is layers × keys and values × pages × heads × a page's tokens × head size."""
+        """Take a pool of layers × keys and values × pages × heads × a page's tokens × head size."""
         self.pool, self.slots, self.capacity = pool, slots, capacity
         self.table = PageTable(slots, capacity, pages=pool.shape[2])
         # The table's rows where attention can read them. CUDA graphs hold this tensor's address.

@@ -41,7 +41,7 @@ class PlainAttention:
         window: int | None,
         cap: float | None,
     ) -> Tensor:
-        """Queries, keys, values and the result are tokens × heads × head size."""
+        """Attend in a layer. Queries, keys, values and result are tokens × heads × head size."""
         pack, (length, heads, size) = self.pack, query.shape
         keys, values = pack.cache.pool[layer]
         if pack.keep:

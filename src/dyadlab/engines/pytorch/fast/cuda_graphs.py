@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class StepGraphs:
         self._graphs: dict[int, _Step] = {}
 
     def rows(self, chats: int) -> int:
-        return min(-(-chats // _ROWS) * _ROWS, self.cache.slots)
+        """Return the size of the graph that serves this many chats."""
+        return min(ceil(chats / _ROWS) * _ROWS, self.cache.slots)
 
     def step(
         self, feeds: Sequence[Feed], tokens: Tensor | None, forward: Callable[[Pack], Tensor]

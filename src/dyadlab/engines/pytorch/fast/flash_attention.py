@@ -39,7 +39,10 @@ def _tiling(size: int, decoding: bool) -> _Tiling:
 def flash_attention(
     pack: Pack, layer: int, projected: Tensor, scale: float, window: int | None, cap: float | None
 ) -> Tensor:
-    """`projected` is tokens × heads × head size: first the queries' heads, then keys', values'."""
+    """Attend in a layer, and cache the pack's keys and values if it keeps them.
+
+    `projected` is tokens × heads × head size: first the queries' heads, then keys', then values'.
+    """
     keys, values = pack.cache.pool[layer]
     _, kv_heads, _, size = keys.shape
     tokens, heads = len(projected), projected.shape[1] - 2 * kv_heads
@@ -83,7 +86,7 @@ def _attend(
     SHARING: tl.constexpr, ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ):  # fmt: skip
-    """A program takes a tile of one feed's queries for one head of keys, ROWS to a token."""
+    """Attend for a tile of one feed's queries and one head of keys, with ROWS rows to a token."""
     feed, head, first = table + 4 * tl.program_id(2), tl.program_id(1), QUERIES * tl.program_id(0)
     slot, start = tl.load(feed), tl.load(feed + 1).to(tl.int32)
     offset, length = tl.load(feed + 2), tl.load(feed + 3).to(tl.int32)

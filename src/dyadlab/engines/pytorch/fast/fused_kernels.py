@@ -95,7 +95,7 @@ def _rotate(
     projected, cos, sin,
     HEADS: tl.constexpr, TURNED: tl.constexpr, TILE: tl.constexpr, SIZE: tl.constexpr,
 ):  # fmt: skip
-    """One half of each head turns against the other."""
+    """Turn one half of each head against the other."""
     token, head = tl.program_id(0).to(tl.int64), tl.arange(0, TILE)[:, None]
     half = tl.arange(0, SIZE // 2)[None, :]
     c, s = tl.load(cos + token * SIZE + half), tl.load(sin + token * SIZE + half)

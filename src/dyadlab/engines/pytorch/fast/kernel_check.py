@@ -32,7 +32,7 @@ def check_kernel(
     device: str = "cuda",
     dtype: torch.dtype = torch.bfloat16,
 ) -> float:
-    """The largest relative error. Raises ArithmeticError beyond rounding, or if caches differ."""
+    """Return the largest relative error. Raise ArithmeticError if results or caches differ."""
     generator = torch.Generator(device).manual_seed(0)
 
     def random(*shape: int) -> torch.Tensor:
