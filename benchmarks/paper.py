@@ -25,13 +25,14 @@ from dyadlab.files import write
 from dyadlab.stages import ACTIVATIONS, BEHAVIOUR, REPLAY
 from dyadlab.stages.stage import Job
 from dyadlab.study.study import Study
+from dyadlab.workflow.workload import workload
 
 CONFIGS = [Path("config/paper.yaml"), Path("config/slice.yaml")]
 _SIZES = {"billions", "cache_kb", "depth"}
 
 
 def slice_of(paper: Study, weights: dict[str, Path], contexts: int) -> dict[str, Any]:
-    """One game in the first few contexts."""
+    """Return the config that narrows the study to one game in the first few contexts."""
     models = {
         f"random-{name}": {"path": str(path)} | model.model_dump(include=_SIZES)
         for name, path in weights.items()
@@ -70,7 +71,7 @@ def alone(job: Job) -> dict[str, float]:
 
 
 def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
-    """On one machine, each part's time is scaled whole, with its start-up and its loading."""
+    """Run the slice, and scale each part's time whole, with its start-up and its loading."""
     subprocess.run([sys.executable, "-m", "dyadlab", "init", "."], check=True)
     paper = Study.load(CONFIGS[:1])
     write(CONFIGS[1], json.dumps(slice_of(paper, weights, contexts)))
@@ -89,7 +90,17 @@ def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
             work[job.rule] += seconds_of_work(job) * scale
     minutes = sum(part["seconds"] * part["scale"] for part in parts.values()) / 60
     figures = {"parts": parts, "projected_minutes": round(minutes, 1), "projected_work": dict(work)}
-    return figures | on_cluster(paper, study, work, parts["Experiment 3"]["scale"])
+    figures |= on_cluster(paper, study, work, parts["Experiment 3"]["scale"])
+    return figures | estimated(paper)
+
+
+def estimated(paper: Study) -> dict[str, float]:
+    """Return the minutes that `dyadlab check` gives for the whole study."""
+    stages = list(workload(paper))
+    return {
+        "estimated_minutes": round(60 * sum(stage.gpu_hours for stage in stages), 1),
+        "estimated_cluster_minutes": round(60 * sum(stage.cluster_hours for stage in stages), 1),
+    }
 
 
 def on_cluster(paper: Study, study: Study, work: Counter[str], scale: float) -> dict[str, Any]:
