@@ -140,7 +140,8 @@ def test_short_and_missing_strata_are_reported():
     ]
     assert set(report["message_replay"]["n"]) == {4}
     assert report["history_message"].filter(game="snowdrift")["verdict"].item() == "no_data"
-    assert set(report["replay_warnings"]["kind"]) == {"no data", "small arms"}
+    assert set(report["replay_warnings"]["kind"]) == {"no data"}
+    assert report["replay_warnings"]["warning"].str.contains("found fewer than the").any()
     assert set(next(REPLAY.results(plan)).read()[0]["dyad"]) == {1, 3, 4, 5}
 
 

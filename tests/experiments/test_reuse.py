@@ -13,7 +13,9 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 
 def study_named(name, **config):
-    return make_study(**{"study": name, "treatments": "silent", "dyads": 4} | config)
+    """Make a study that is synthetic, so that no dyad is asked for a check of its labels."""
+    defaults = {"study": name, "treatments": "silent", "dyads": 4, "synthetic": True}
+    return make_study(**defaults | config)
 
 
 def play(study, p_a=0.5):

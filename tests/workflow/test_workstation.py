@@ -204,8 +204,8 @@ def plans(output, folder):
 @pytest.mark.parametrize(
     ("target", "cells", "arms", "shared"),
     [
-        ("activations", 1, {"ablate": 2, "play_clean": 1}, 3),
-        ("activations --omit-from ablate", 1, {"play_clean": 1}, 0),
+        ("activations", 2, {"ablate": 2, "play_clean": 1}, 3),
+        ("activations --omit-from ablate", 2, {"play_clean": 1}, 0),
         ("activations --until play_clean", 0, {"play_clean": 1}, 0),
         ("activations --until ablate", 1, {"ablate": 2}, 2),
         ("results/s/activations/baseline/tiny/harmony/clean.parquet", 0, {"play_clean": 1}, 0),

@@ -4,7 +4,7 @@ $defs:
   Activations:
     additionalProperties: false
     properties:
-      dyads: {default: 10, ge: 1, le: 100000, type: integer}
+      dyads: {default: 10, maximum: 100000, minimum: 1, type: integer}
       variants:
         anyOf:
         - items:
@@ -38,13 +38,13 @@ $defs:
       layers:
         anyOf:
         - anyOf:
-          - items: {ge: 1, type: integer}
+          - items: {minimum: 1, type: integer}
             type: array
-          - {ge: 1, type: integer}
+          - {minimum: 1, type: integer}
           minLength: 1
         - {type: 'null'}
         default: null
-      grid: {default: 14, ge: 1, le: 1000, type: integer}
+      grid: {default: 14, maximum: 1000, minimum: 1, type: integer}
       strengths:
         anyOf:
         - items: {type: number}
@@ -52,15 +52,15 @@ $defs:
         - {type: number}
         default: [-1.0, -0.5, 0.0, 0.5, 1.0]
         minLength: 2
-      random_controls: {default: 3, ge: 1, le: 100, type: integer}
-      repeat_penalty: {default: 1.0, gt: 0, le: 10, type: number}
+      random_controls: {default: 3, maximum: 100, minimum: 1, type: integer}
+      repeat_penalty: {default: 1.0, exclusiveMinimum: 0, maximum: 10, type: number}
     title: Activations
     type: object
   Analysis:
     additionalProperties: false
     properties:
-      resamples: {default: 10000, ge: 100, le: 1000000, type: integer}
-      alpha: {default: 0.05, gt: 0, lt: 1, type: number}
+      resamples: {default: 10000, maximum: 1000000, minimum: 100, type: integer}
+      alpha: {default: 0.05, exclusiveMaximum: 1, exclusiveMinimum: 0, type: number}
       test:
         default: welch
         enum: [welch, permutation, bootstrap]
@@ -91,7 +91,7 @@ $defs:
   Comprehension:
     additionalProperties: false
     properties:
-      dyads: {default: 0, ge: 0, le: 100000, type: integer}
+      dyads: {default: 0, maximum: 100000, minimum: 0, type: integer}
       variants:
         anyOf:
         - items:
@@ -145,7 +145,7 @@ $defs:
   Replay:
     additionalProperties: false
     properties:
-      dyads: {default: 20, ge: 1, le: 100000, type: integer}
+      dyads: {default: 20, maximum: 100000, minimum: 1, type: integer}
       variants:
         anyOf:
         - items:
@@ -192,25 +192,25 @@ $defs:
         default: auto
         enum: [auto, cpu, gpu]
         type: string
-      threads: {default: 8, ge: 1, le: 1024, type: integer}
+      threads: {default: 8, maximum: 1024, minimum: 1, type: integer}
       batch_size:
         anyOf:
-        - {ge: 1, le: 128, type: integer}
+        - {maximum: 128, minimum: 1, type: integer}
         - {type: 'null'}
         default: null
       dequantize: {default: false, type: boolean}
-      concurrency: {default: 16, ge: 1, le: 1024, type: integer}
+      concurrency: {default: 16, maximum: 1024, minimum: 1, type: integer}
     title: Runtime
     type: object
   Sampler:
     additionalProperties: false
     properties:
-      temperature: {default: 0.8, ge: 0, le: 10, type: number}
-      top_k: {default: 40, ge: 0, type: integer}
-      top_p: {default: 1.0, gt: 0, le: 1, type: number}
-      min_p: {default: 0.0, ge: 0, le: 1, type: number}
-      repeat_penalty: {default: 1.0, gt: 0, le: 10, type: number}
-      repeat_last_n: {default: 64, ge: 0, type: integer}
+      temperature: {default: 0.8, maximum: 10, minimum: 0, type: number}
+      top_k: {default: 40, minimum: 0, type: integer}
+      top_p: {default: 1.0, exclusiveMinimum: 0, maximum: 1, type: number}
+      min_p: {default: 0.0, maximum: 1, minimum: 0, type: number}
+      repeat_penalty: {default: 1.0, exclusiveMinimum: 0, maximum: 10, type: number}
+      repeat_last_n: {default: 64, minimum: 0, type: integer}
     title: Sampler
     type: object
   Selection:
@@ -271,8 +271,8 @@ $defs:
     type: object
 additionalProperties: false
 properties:
-  dyads: {default: 100, ge: 1, le: 100000, type: integer}
-  rounds: {default: 10, ge: 2, le: 1000, type: integer}
+  dyads: {default: 100, maximum: 100000, minimum: 1, type: integer}
+  rounds: {default: 10, maximum: 1000, minimum: 2, type: integer}
   sampler:
     $ref: '#/$defs/Sampler'
     default: {temperature: 0.8, top_k: 40, top_p: 1.0, min_p: 0.0, repeat_penalty: 1.0, repeat_last_n: 64}
@@ -284,13 +284,19 @@ properties:
     default: careful
     enum: [careful, paper]
     type: string
-  message_tokens: {default: 40, ge: 1, le: 1000, type: integer}
+  message_tokens: {default: 40, maximum: 1000, minimum: 1, type: integer}
   single_sentence: {default: false, type: boolean}
   trim_messages: {default: false, type: boolean}
-  action_tokens: {default: 8, ge: 1, le: 1000, type: integer}
-  context_tokens: {default: 8192, ge: 64, le: 1000000, type: integer}
+  action_tokens: {default: 8, maximum: 1000, minimum: 1, type: integer}
+  context_tokens: {default: 8192, maximum: 1000000, minimum: 64, type: integer}
   labels:
     anyOf:
+    - maxItems: 2
+      minItems: 2
+      prefixItems:
+      - type: [string, number]
+      - type: [string, number]
+      type: array
     - items:
         maxItems: 2
         minItems: 2
@@ -300,14 +306,21 @@ properties:
         type: array
       type: array
     - additionalProperties:
-        items:
-          maxItems: 2
+        anyOf:
+        - maxItems: 2
           minItems: 2
           prefixItems:
           - type: [string, number]
           - type: [string, number]
           type: array
-        type: array
+        - items:
+            maxItems: 2
+            minItems: 2
+            prefixItems:
+            - type: [string, number]
+            - type: [string, number]
+            type: array
+          type: array
       type: object
     default:
     - [A, B]
@@ -338,7 +351,7 @@ properties:
   memory:
     anyOf:
     - anyOf:
-      - {ge: 1, type: integer}
+      - {minimum: 1, type: integer}
       - {type: 'null'}
     - enum: [all, null]
     default: null
@@ -360,7 +373,7 @@ properties:
       type: string
     - enum: [none, null]
     default: none
-  reasoning_tokens: {default: 256, ge: 1, le: 100000, type: integer}
+  reasoning_tokens: {default: 256, maximum: 100000, minimum: 1, type: integer}
   personas:
     anyOf:
     - anyOf:
@@ -389,11 +402,11 @@ properties:
   continuation:
     anyOf:
     - anyOf:
-      - {gt: 0, lt: 1, type: number}
+      - {exclusiveMaximum: 1, exclusiveMinimum: 0, type: number}
       - {type: 'null'}
     - enum: [none, null]
     default: null
-  noise: {default: 0.0, ge: 0, le: 0.5, type: number}
+  noise: {default: 0.0, maximum: 0.5, minimum: 0, type: number}
   prompts:
     additionalProperties:
       maxLength: 20000
@@ -444,7 +457,7 @@ properties:
   study:
     default: demo
     type: [string, number]
-  seed: {default: 0, ge: 0, type: integer}
+  seed: {default: 0, minimum: 0, type: integer}
   reuse: {default: false, type: boolean}
   models:
     anyOf:

@@ -50,7 +50,7 @@ def _either_form(value: Any, _union: Any) -> Any:
     return (_BY_GAME if isinstance(value, Mapping) else _IN_ALL).validate_python(value)
 
 
-Labels = Annotated[tuple[Pair, ...] | dict[str, tuple[Pair, ...]], WrapValidator(_either_form)]
+Labels = Annotated[Pairs | dict[str, Pairs], WrapValidator(_either_form)]
 
 
 def pairs_in(labels: Labels, game: str) -> tuple[Pair, ...]:

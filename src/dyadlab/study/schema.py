@@ -12,10 +12,16 @@ from dyadlab.study.config import Config
 from dyadlab.study.fields import DefaultWord, listed
 
 _HEADER = "# Made by `python -m dyadlab.study.schema`. config/README.md explains the keys.\n"
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
 class _AsWritten(GenerateJsonSchema):
     """Describes what a config may say, where pydantic would describe what that becomes."""
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """Translate the bounds that follow a validator, which pydantic leaves in its own words."""
+        described = super().generate_inner(schema)
+        return {_BOUNDS.get(key, key): value for key, value in described.items()}
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         plain, function = super().function_before_schema(schema), schema["function"]["function"]

@@ -39,7 +39,12 @@ class SnakemakeRun:
 
         def chain(name: str, hook: Callable[[], None]) -> None:
             earlier = getattr(self._workflow, name)
-            setattr(self._workflow, name, lambda log: (hook(), earlier(log)))
+
+            def both(log: Any) -> None:
+                hook()
+                earlier(log)
+
+            setattr(self._workflow, name, both)
 
         chain("_onstart", start)
         chain("_onsuccess", partial(end, True))
@@ -98,7 +103,12 @@ class SnakemakeRun:
 
     @property
     def is_local(self) -> bool:
-        return not self._workflow.non_local_exec
+        """Whether the jobs run on this machine, or in a dry run would."""
+        workflow = self._workflow
+        if workflow.dryrun:  # it hides the executor, but a cluster's has set both of these
+            has_nodes = workflow.resource_settings.nodes is not None
+            return not (has_nodes and workflow.execution_settings.use_threads)
+        return not workflow.non_local_exec
 
     @property
     def keeps_going(self) -> bool:

@@ -3,7 +3,9 @@
 import json
 import os
 from collections import Counter
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +27,19 @@ class _Member(NamedTuple):
     group: Group
     wildcards: tuple[str, ...]
     after: list[str]  # files that must be made before it starts
+
+
+@dataclass
+class _LateText:
+    """A parameter whose text is made only when a command is.
+
+    Snakemake evaluates parameters before it has settled which jobs to run.
+    """
+
+    make: Callable[[], str]
+
+    def __str__(self) -> str:
+        return self.make()
 
 
 class GroupRules:
@@ -93,7 +108,11 @@ class GroupRules:
             "clock": [fresh_clock()],
         }
 
-    def plan(self, wildcards: Any) -> str:
+    def plan(self, wildcards: Any) -> _LateText:
+        """Return the path of the file that lists the group's jobs."""
+        return _LateText(partial(self._write_plan, wildcards))
+
+    def _write_plan(self, wildcards: Any) -> str:
         """Write down the members that are left in the finished DAG, and return the file's path."""
         wanted, rules = set(self._run.scheduled_outputs), list(JOBS)
         jobs = [
