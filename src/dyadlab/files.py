@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import chardet
+from chardet import EncodingEra
 
 from dyadlab.errors import DyadlabError
 
@@ -63,7 +64,9 @@ def require_space(folder: Path, needed: float, task: str) -> None:
 
 def decode(data: bytes) -> str:
     """Return the text of a file's bytes, in whatever encoding it was saved."""
-    return data.decode(chardet.detect(data)["encoding"] or "utf-8", errors="replace")
+    # All of it is read, since a table's first accent may come in its last row.
+    guess = chardet.detect(data, max_bytes=len(data) + 1, encoding_era=EncodingEra.MODERN_WEB)
+    return data.decode(guess["encoding"] or "utf-8", errors="replace")
 
 
 def digest(*parts: object) -> str:

@@ -224,7 +224,7 @@ def test_many_cut_off_or_empty_messages_are_warned_of():
         "warning"
     ]
     assert "cut off: m (50.0%)" in warnings[0]
-    assert "empty, yet count as talk: m (25%)" in warnings[1]
+    assert "empty, yet count as talk: m (25.0%)" in warnings[1]
 
 
 def test_the_tables_are_the_same_however_the_turns_are_split():

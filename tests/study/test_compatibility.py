@@ -18,6 +18,7 @@ from dyadlab.results import read_result, write_result
 from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
 from dyadlab.study import definitions
 from dyadlab.study.config import Config
+from dyadlab.study.models import Model
 from dyadlab.study.questions import Contrast
 from dyadlab.study.strategy import State, Strategy
 from dyadlab.study.study import Study
@@ -108,8 +109,8 @@ def test_every_key_is_documented_with_its_default():
             assert row[1].strip(" `") == (
                 str(default).lower() if isinstance(default, bool | str) else f"{default:g}"
             ), key
-    names = "Model", "Game", "Context", "Treatment", "Condition", "MessagePair"
-    for kind in [*(getattr(definitions, name) for name in names), Strategy, State, Contrast]:
+    names = "Game", "Context", "Treatment", "Condition", "MessagePair"
+    for kind in [*(getattr(definitions, name) for name in names), Model, Strategy, State, Contrast]:
         assert [key for key, _ in keys(kind) if f"`{key}`" not in manual] == []
 
 

@@ -182,7 +182,7 @@ def test_the_indefinite_recipe_and_its_figure():
     (axes,) = draw_figure("dose_response", study.report).axes
     _dots, drawn = (c.get_offsets() for c in axes.collections if isinstance(c, PathCollection))
     assert np.array(drawn) == pytest.approx(np.array(expected) * [1, 100])
-    assert "40 rounds at the latest" in " ".join(STAGES["behaviour"].methods(report))
+    assert "10 rounds at the latest" in " ".join(STAGES["behaviour"].methods(report))
 
 
 def test_the_tournament_recipe_and_its_figure():

@@ -70,7 +70,9 @@ def no_activations() -> dict[str, pl.DataFrame]:
 
 
 def _table(rows: list[Row], first_columns: list[str], alpha: float) -> pl.DataFrame:
-    return contrast_table(add_verdicts(rows, alpha), first_columns, last=["cells", "reason"])
+    return contrast_table(
+        add_verdicts(rows, alpha), first_columns, last=["cells", "random_directions", "reason"]
+    )
 
 
 def steering_rows(steering: pl.DataFrame) -> list[Row]:

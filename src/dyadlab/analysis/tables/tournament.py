@@ -53,7 +53,8 @@ def _matches(annotated: pl.DataFrame) -> pl.DataFrame:
         annotated.filter(seat=0)
         .group_by(DYAD, maintain_order=True)
         .agg(
-            pl.first("least_payoff", "most_payoff"),
+            pl.coalesce("least_payoff", pl.min_horizontal(PAYOFF, PARTNER_PAYOFF)).min(),
+            pl.coalesce("most_payoff", pl.max_horizontal(PAYOFF, PARTNER_PAYOFF)).max(),
             pl.col("cluster").drop_nulls().unique(),
             rounds=pl.col("weight").filter(CHOOSES_A.is_not_null()).sum(),
             payoff=PAYOFF.mean(),
@@ -66,7 +67,7 @@ def _matches(annotated: pl.DataFrame) -> pl.DataFrame:
 def _samples(matches: pl.DataFrame) -> dict[str, Sample]:
     rounds, payoffs = matches["rounds"].to_numpy(), matches["payoff"].to_numpy()
     clusters = Clusters.of(matches["cluster"]) if matches["clustered"].any() else None
-    least, most = matches.select("least_payoff", "most_payoff").row(0)
+    least, most = matches.select(pl.min("least_payoff"), pl.max("most_payoff")).row(0)
     bounds = {"payoff": (least, most), "opponent_payoff": (least, most), "rate_a": SHARE}
     samples = {k: Sample(matches[k].to_numpy(), bounds[k], rounds, clusters) for k in bounds}
     # The longest of a few random lengths is far from the longest that a match can have.

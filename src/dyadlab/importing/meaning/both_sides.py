@@ -84,7 +84,7 @@ def _seems_mirrored(matches: pl.DataFrame, roles: Roles) -> bool:
         if _OTHER_SIDE.search(f"{first} {second}") or second in (f"o{first}", f"o_{first}"):
             return True
         # In a tournament each pair meets in both orders, but a player meets itself only once.
-        if (matches.group_by(*CELL, "play").len()["len"] % 2).any():
+        if (matches.group_by(*CELL, "play").len()["len"] % 2 == 1).any():
             return False
     least = _CHANCE_OTHERWISE if alone else _CHANCE_IF_ALL_HAVE_ONE
     return _chance_of_balance(plays["count"], alone) < least
