@@ -1,12 +1,14 @@
 """One process does many jobs: it loads a model once, and small cells share batches.
 
-Weights are random. The engine runs on the CPU, in batches that are formed as for a GPU.
+Weights are random. In most tests the engine runs on the CPU, in batches formed as for a GPU.
 """
 
 import contextlib
 import shutil
 
+import polars as pl
 import pytest
+import torch
 from polars.testing import assert_frame_equal
 from support.studies import StandIn, StandInRunner, make_study, with_local_model
 
@@ -100,6 +102,33 @@ def test_a_cells_draws_dont_depend_on_which_cells_share_its_batch(tiny):
         together, about = job.result.read()
         assert_frame_equal(together, rows, abs_tol=1e-4)
         assert [block["batch_size"] for block in about["blocks"]] == [12]
+
+
+def play_alone_and_together(tiny, treatment):
+    """Return the turns of six cells of 20 dyads, played both ways on the GPU if there is one."""
+    config = SMALL_CELLS | {"games": ["harmony", "snowdrift"], "treatments": treatment}
+    config |= {"dyads": 20, "rounds": 3, "engine": {"backend": "torch", "batch_size": 120}}
+    study = make_study(**with_local_model(tiny["qwen"], **config))
+    jobs = jobs_of(study, BEHAVIOUR)
+    alone = rows_alone(study, jobs)
+    run_group(jobs, study.config.engine, Machine(), gpu=True)
+    assert jobs[0].result.metadata()["blocks"][0]["batch_size"] == 120
+    return pl.concat(alone), pl.concat(job.result.read()[0] for job in jobs)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_nor_do_they_on_a_gpu_where_rounding_may_tip_a_few(tiny, record_property):
+    alone, together = play_alone_and_together(tiny, "silent")
+    turns = alone.with_columns(
+        is_same=alone["action"] == together["action"], gap=(alone["p_a"] - together["p_a"]).abs()
+    )
+    dyads = turns.group_by("game", "context", "dyad").agg(
+        pl.all("is_same"), pl.max("gap"), "action"
+    )
+    record_property("same_dyads", dyads["is_same"].sum())
+    assert dyads["action"].n_unique() > 10  # so other draws would have shown
+    assert dyads["is_same"].mean() > 0.85
+    assert dyads.filter("is_same")["gap"].max() < 0.03
 
 
 @pytest.mark.parametrize(
