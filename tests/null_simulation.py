@@ -31,7 +31,7 @@ from dyadlab.experiments.steering import RANDOM_DIRECTIONS
 from dyadlab.stages.stage import Questions
 from dyadlab.study.questions import Analysis, Contrast
 
-SIZES = (4, 6, 20, 100)
+SIZES = (4, 6, 12, 20, 100)
 ESTIMATOR = Estimator()
 CELL = {"variant": "baseline", "model": "m", "game": "g", "treatment": "silent"}
 IS_CELL = pl.all_horizontal(pl.col("model", "game", "context") != "all")
@@ -274,6 +274,7 @@ CASES = {
     "An effect: constant against split": partial(effect, ALWAYS, SPLIT),
     "An effect: smooth, 10 points apart": partial(effect, SMOOTH, Kind((0.4,))),
     "No effect: both split": partial(effect, SPLIT, SPLIT),
+    "No effect: split against smooth": partial(effect, SPLIT, SMOOTH),
     "No effect: rare dyads": partial(effect, RARE, LIKE_RARE),
     "No effect: unequal arms": partial(effect, Kind((0.5,), rounds=4), Kind((0.5,), times=4)),
     "No effect: pooled, rare dyads": partial(pooled_effect, RARE, LIKE_RARE),

@@ -48,4 +48,5 @@ def with_pseudo_dyads(values, weight, ends=(0, 1)):
     """The mean, standard deviation and size of an arm with that weight added at each end."""
     values, weights = np.array([*values, *ends]), [*np.ones(len(values)), weight, weight]
     mean, size = np.average(values, weights=weights), sum(weights)
+    weights[-2:] = weight**0.5, weight**0.5
     return mean, (np.dot(weights, (values - mean) ** 2) / (size - 1)) ** 0.5, size

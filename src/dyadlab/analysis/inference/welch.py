@@ -2,7 +2,8 @@
 
 Arms are often small, and constant or split between the two ends of their scale, so their own
 variance says too little. As Agresti and Caffo (2000) do for shares, every estimate is given half
-a dyad more at each end of the scale, which its arms share.
+a dyad more at each end of the scale, which its arms share. In the variance they weigh more than
+that, or arms that had missed a rare kind of dyad would still pass too often.
 """
 
 from collections.abc import Sequence
@@ -49,7 +50,7 @@ def welch(terms: Terms) -> StudentT | None:
     size = units + 2 * pseudo
     centre = (units * value + pseudo * (low + high)) / size
     squares = units * (units - 1) * variance + units * (value - centre) ** 2
-    squares += pseudo * ((low - centre) ** 2 + (high - centre) ** 2)
+    squares += np.sqrt(pseudo) * ((low - centre) ** 2 + (high - centre) ** 2)
     parts = coefficient**2 * squares / (size * (size - 1))
     total = float(parts.sum())
     degrees = total**2 / float((parts**2 / (size - 1)).sum()) if total else 1.0
