@@ -86,7 +86,7 @@ def test_weights_that_load_in_part_are_refused(tmp_path):
 
 def test_weights_that_would_be_ignored_are_refused(tmp_path):
     weights = random_weights("qwen") | {"blk.0.attn_sinks.weight": np.ones(2)}
-    with pytest.raises(DyadlabError, match=r"no use for the tensor .*attn_sinks"):
+    with pytest.raises(DyadlabError, match=r"would ignore the tensor .*attn_sinks"):
         load(write_model(tmp_path / "more.gguf", weights=weights))
 
 
@@ -132,7 +132,7 @@ def test_a_setting_that_would_be_ignored_is_refused(tmp_path, setting):
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "qwen3", "olmo"])
-@pytest.mark.parametrize("flaw", [None, "more", "fewer", "setting"])
+@pytest.mark.parametrize("flaw", [None, "tied", "more", "fewer", "setting"])
 def test_a_check_without_the_weights_says_what_loading_them_does(tmp_path, architecture, flaw):
     weights = random_weights("qwen")
     if architecture == "qwen3":
@@ -142,10 +142,13 @@ def test_a_check_without_the_weights_says_what_loading_them_does(tmp_path, archi
         }
     if flaw == "more":
         weights["rope_factors_long.weight"] = np.ones(HEAD // 2)
+    if flaw == "tied":  # which is no flaw: the embedding then serves as the output
+        del weights["output.weight"]
     if flaw == "fewer":
         del weights["blk.2.ffn_up.weight"]
     settings = {"logit_scale": 4.0} if flaw == "setting" else {}
     path = write_model(tmp_path / "m.gguf", weights=weights, architecture=architecture, **settings)
+    is_refused = flaw not in (None, "tied") or architecture == "olmo"
     for attempt in (load, check_loadable):
-        with pytest.raises(DyadlabError) if flaw or architecture == "olmo" else nullcontext():
+        with pytest.raises(DyadlabError) if is_refused else nullcontext():
             attempt(path)

@@ -28,9 +28,12 @@ _NAMES = {
 
 
 def check_tensors(header: Header, network: Any) -> None:
-    """Raise ValueError if the file has weights for which the network has no place."""
-    if (left := header.parameters - sum(each.numel() for each in network.parameters())) > 0:
-        raise ValueError(f"It would ignore {left:,} of this file's weights.")
+    """Raise ValueError if the file has more weights than the network, or fewer."""
+    surplus = header.parameters - sum(each.numel() for each in network.parameters())
+    if surplus > 0:
+        raise ValueError(f"It would ignore {surplus:,} of this file's weights.")
+    if surplus < 0:
+        raise ValueError(f"It would leave {-surplus:,} weights random, which this file lacks.")
 
 
 def check_settings(header: Header, config: Any, scales_rope: bool) -> None:

@@ -67,7 +67,7 @@ def read_network(
         for name, values in tensors.items()
     }
     if unused := network.load_state_dict(state, strict=False, assign=True).unexpected_keys:
-        raise ValueError(f"It has no use for the tensor {unused[0]}.")
+        raise ValueError(f"It would ignore the tensor {unused[0]}.")
     network.tie_weights()
     # A tied parameter is listed once, under the embedding's name.
     return network, [name for name, _ in network.named_parameters() if name not in state]

@@ -147,7 +147,7 @@ def _from_pretrained(
                 folder, dtype=dtype, use_kernels=False, output_loading_info=True, **file
             )
         missing = list(report["missing_keys"])
-    if file:
+    if file and not missing:
         check_tensors(header, network)
     return network, missing
 
