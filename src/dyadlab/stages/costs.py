@@ -12,7 +12,7 @@ from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
 
-# These are fitted to the figures in docs/performance.md, and tests/test_costs.py holds them to it.
+# These are fitted to docs/performance.md, and tests/workflow/test_costs.py holds them to it.
 # Tokens a second for each billion parameters:
 _H100_RATE = {"llama.cpp": 52_000, "transformers": 310_000}
 _CORE_RATE = 60

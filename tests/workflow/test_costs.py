@@ -1,0 +1,23 @@
+"""The estimates of `dyadlab check`, against what docs/performance.md has measured on an H100."""
+
+import pytest
+from support.studies import make_cell
+
+from dyadlab.stages.costs import play_cost
+
+
+@pytest.mark.parametrize(
+    ("config", "seconds_per_dyad"),
+    [
+        ({"models": "qwen2.5-7b"}, 0.075),
+        ({"models": "falcon3-7b"}, 0.082),
+        ({"models": "granite3.3-8b"}, 0.10),
+        ({"models": "gemma2-9b"}, 0.16),
+        ({"models": "qwen2.5-7b", "rounds": 40}, 0.39),
+        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.40),
+    ],
+)
+def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
+    cell = make_cell(**{"dyads": 100, "rounds": 10, "message_tokens": 36} | config)
+    estimate = play_cost([cell], 100).work_seconds("transformers", gpu=True)
+    assert estimate / 100 == pytest.approx(seconds_per_dyad, rel=0.3)
