@@ -75,7 +75,7 @@ def _healthy(port: int) -> bool:
 class PinnedSlots(HttpEngine):
     """Sends each agent to its own slot, so that the server never loses a chat's cache."""
 
-    def _complete(self, api: Any, request: Request, fields: dict[str, Any]) -> Any:
+    def _complete(self, api: Any, request: Request, fields: dict[str, Any], *more: Any) -> Any:
         dyads = self.concurrency // 2
         slot = request.place.seat * dyads + request.place.dyad % dyads
-        return super()._complete(api, request, fields | {"id_slot": slot})
+        return super()._complete(api, request, fields | {"id_slot": slot}, *more)

@@ -76,7 +76,7 @@ MUST_NOT = {
     "activations.models": "x", "activations.games": "x", "sweep": {"rounds": [5, 6]},
     "comprehension.dyads": 2, "comprehension.variants": "baseline",
     # They bear on checks, the machine or the report alone.
-    "reuse": True, "analysis.failed_dyads": "drop",
+    "reuse": True, "budget": 5, "analysis.failed_dyads": "drop",
     "context_tokens": 4000, "synthetic": True, "analysis.resamples": 200, "analysis.alpha": 0.1,
     "analysis.test": "bootstrap", "analysis.measure": "rate_a", "engine.device": "cpu",
     "engine.backend": "torch", "analysis.strategies": "random",
@@ -87,7 +87,7 @@ MUST_NOT = {
     **{f"{kind}.title": "Title" for kind in ENTRIES},
 }  # fmt: skip
 TESTED_BELOW = {"models.url", "contexts", "define", "strategies.start", "strategies.states"}
-TESTED_BELOW |= {"reasoning_tokens", "models.pin"}
+TESTED_BELOW |= {"reasoning_tokens", "models.pin", "models.price"}
 
 
 def changed(key, value):
@@ -149,6 +149,12 @@ def test_a_servers_address_changes_nothing_and_a_context_only_experiment_3():
     moved = SERVED | {"url": "http://127.0.0.1:2/v1"}
     assert differing(with_entry("models", SERVED), with_entry("models", moved)) == []
     assert set(differing(STUDY, STUDY | {"contexts": ["x", "team"]})) == {"activations"}
+
+
+def test_a_price_or_a_vendors_name_changes_nothing():
+    before = with_entry("models", SERVED | {"server": "openai"})
+    for change in ({"price": {"input": 1, "output": 2}}, {"server": "openrouter"}):
+        assert differing(before, with_entry("models", SERVED | change)) == []
 
 
 def test_a_strategys_digest_follows_its_play_and_not_its_form():

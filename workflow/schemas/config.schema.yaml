@@ -459,6 +459,13 @@ properties:
     type: [string, number]
   seed: {default: 0, minimum: 0, type: integer}
   reuse: {default: false, type: boolean}
+  budget:
+    anyOf:
+    - anyOf:
+      - {exclusiveMinimum: 0, type: number}
+      - {type: 'null'}
+    - enum: [none, null]
+    default: null
   models:
     anyOf:
     - items:

@@ -63,6 +63,7 @@ class Score(NamedTuple):
     prompt_hash: str
     penalized: tuple[float, float] | None = None  # None where a server hides its sampler
     in_window: tuple[bool, bool] | None = None
+    error: str | None = None  # why a server gave no policy. The logits are then not numbers
 
 
 class Reply(NamedTuple):
@@ -70,6 +71,7 @@ class Reply(NamedTuple):
     truncated: bool | None  # None if a server didn't say
     score: Score | None = None  # in the action phase
     withheld: bool = False  # a server gave no text at all, as after a content filter
+    error: str | None = None  # why a server gave no usable reply
 
 
 class Engine(Protocol):

@@ -9,7 +9,7 @@ import polars as pl
 from dyadlab.engines.base import Engine
 from dyadlab.experiments.counterfactuals import Recording, check_weights, load_recordings
 from dyadlab.experiments.result_files import ResultFile
-from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.runner import Runner, Tick, log
 from dyadlab.experiments.store import Store
 from dyadlab.game.comprehension import questions
 from dyadlab.game.loop import Agent
@@ -42,6 +42,9 @@ def ask_recordings(engine: Engine, recordings: Sequence[Recording]) -> pl.DataFr
         asked = [question for question in batch if question]
         replies = engine.generate([question.request for question in asked])
         for question, reply in zip(asked, replies, strict=True):
+            if reply.error:  # a server's failure is no wrong answer
+                log.warning("A question is left out: %s", reply.error)
+                continue
             agent, topic, request, expected = question
             answer = question.read(reply.text, reply.truncated)
             place = [*agent.cell.name, agent.dyad, agent.seat, request.place.round]

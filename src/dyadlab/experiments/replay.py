@@ -16,7 +16,7 @@ from dyadlab.experiments.counterfactuals import (
     score_as_played,
 )
 from dyadlab.experiments.result_files import ResultFile
-from dyadlab.experiments.runner import Runner, Tick
+from dyadlab.experiments.runner import Runner, Tick, log
 from dyadlab.experiments.store import Store
 from dyadlab.models.locations import ModelFiles
 from dyadlab.results import DECISION, STRATUM
@@ -49,8 +49,11 @@ def score_recordings(
     conditions: Counterfactuals,
     tick: Tick = lambda: None,
 ) -> pl.DataFrame:
-    """Return a row for each recorded decision and condition, with the policy under it."""
-    rows = []
+    """Return a row for each recorded decision and condition, with the policy under it.
+
+    A dyad for which a server left any policy out has no rows, since all are compared.
+    """
+    rows, spoiled = [], {}
     for decisions in decisions_by_round(recordings):
         played = [decision.played() for decision in decisions]
         asked = {name: list(map(ask, decisions)) for name, ask in conditions.items()}
@@ -61,6 +64,8 @@ def score_recordings(
         as_played = score_as_played(engine, decisions)
         for name in conditions:
             for decision, score, actual in zip(decisions, scores.get(name, as_played), as_played):
+                if error := score.error or actual.error:
+                    spoiled[decision.unit] = error
                 turn = decision.turn
                 place = [getattr(turn, column) for column in STRATUM + DECISION]
                 policy = [*score.logits, two_way(score.logits), score.label_mass, score.censored]
@@ -68,7 +73,9 @@ def score_recordings(
                 rows.append([*place, name, *policy, *checks, decision.unit])
         tick()
     frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}), orient="row")
-    return frame.sort(DECISION, maintain_order=True)
+    for unit, error in spoiled.items():
+        log.warning("The dyad %s is left out of the replay: %s", unit, error)
+    return frame.filter(~pl.col("unit").is_in(list(spoiled))).sort(DECISION, maintain_order=True)
 
 
 def replay(result: ResultFile, cell: Cell, conditions: Counterfactuals, runner: Runner) -> None:

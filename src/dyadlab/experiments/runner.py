@@ -15,6 +15,8 @@ from dyadlab.engines.base import Engine
 from dyadlab.engines.libraries import Choice, Library
 from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.server.kept import KeptReplies
+from dyadlab.engines.server.ledger import Ledger
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.auto_backend import choose_library
 from dyadlab.experiments.blocks import Units, blocks_of_arms, blocks_of_cells, count_units
@@ -22,7 +24,7 @@ from dyadlab.experiments.store import Store, Weights
 from dyadlab.game.parsing import RULE_VERSIONS
 from dyadlab.game.probe import longest_chat
 from dyadlab.models.locations import ModelFiles
-from dyadlab.models.opening import open_engine, reopen_engine
+from dyadlab.models.opening import open_engine, open_server, reopen_engine
 from dyadlab.progress import Progress
 from dyadlab.results import Metadata
 from dyadlab.study.cell import Cell
@@ -65,11 +67,13 @@ class Runner:
         machine: Machine,
         choice: Choice = "llama.cpp",
         may_read_safetensors: bool = False,
+        ledger: Ledger | None = None,
     ) -> None:
         self._choice, self._may_read_safetensors = choice, may_read_safetensors
         self.runtime, self.machine = runtime, machine
         self.library: Library = "llama.cpp" if choice == "auto" else choice
         self.engines: dict[str, Engine] = {}  # of the work in hand
+        self._ledger, self._kept = ledger, KeptReplies()  # for served models
         self._loaded: dict[str, LocalEngine] = {}
         self._size = 0  # of the batch in use
         self._limits: dict[Hashable, int] = {}  # for each kind of work that has run out of memory
@@ -77,12 +81,12 @@ class Runner:
     def open(self, files: ModelFiles, cell: Cell, share: float) -> Engine:
         if files.name in self._loaded:
             return reopen_engine(self._loaded[files.name], files, cell)
+        if files.model.url:
+            return open_server(files, cell, self.runtime, self._kept, self._ledger)
         machine = self.machine._replace(share=share)
-        engine = open_engine(
+        self._loaded[files.name] = engine = open_engine(
             files, cell, self.runtime, machine, self.library, self._may_read_safetensors
         )
-        if isinstance(engine, LocalEngine):
-            self._loaded[files.name] = engine
         return engine
 
     def weights(self, models: Sequence[ModelFiles]) -> Weights:
@@ -176,22 +180,20 @@ class Runner:
         lacking = {store: store.missing(units) for store, units in task.wanted.items()}
         if not (due := count_units(lacking)):
             return
+        self._kept = KeptReplies(store.folder for store in task.wanted)
         self._open_engines(task)
         size = self._reserve(task)
-        task.before_work()
+        with self._kept.for_check():
+            task.before_work()
         log.info("%s: %d of %d dyads to do", task.title, due, count_units(task.wanted))
         blocks = task.blocks(lacking, size)
-        progress = Progress(
-            task.title, sum(map(count_units, blocks)) * task.cells[0].settings.rounds
-        )
+        stored = count_units(task.wanted) - due
+        progress = Progress(task.title, stored + sum(map(count_units, blocks)))
+        progress.skip(stored)
         for block in blocks:
-            frames, provenance = self._do_block(block, task.work, progress)
-            for (store, units), rows in zip(block.items(), frames, strict=True):
-                if new := store.missing(units):
-                    rows = rows if new == units else rows.filter(pl.col("unit").is_in(new))
-                    share = _share_of(provenance, len(units), count_units(block))
-                    store.check_sampler(share)
-                    store.add(new, rows, share | {"weights": weights, "batch_size": size})
+            with self._kept.for_block():
+                frames, provenance = self._do_block(block, task, progress)
+                _store(block, frames, provenance | {"weights": weights, "batch_size": size})
 
     def _halve_batch(self, task: _Task, error: MemoryError) -> None:
         if self._size <= 1:
@@ -236,12 +238,18 @@ class Runner:
         return size
 
     def _do_block(
-        self, block: Units, work: BlockWork, progress: Progress
+        self, block: Units, task: _Task, progress: Progress
     ) -> tuple[list[pl.DataFrame], Metadata]:
         for engine in self.engines.values():
             engine.reset()
         started = time.monotonic()
-        frames = work(block, lambda: progress.advance(count_units(block)))
+        shares = iter(_shares_of_rounds(task.cells[0]))
+
+        def tick() -> None:
+            count = progress.skip if self._kept.is_catching_up else progress.advance
+            count(count_units(block) * next(shares, 0))
+
+        frames = task.work(block, tick)
         return frames, {
             "seconds": time.monotonic() - started,
             "engines": {name: engine.provenance() for name, engine in self.engines.items()},
@@ -249,6 +257,22 @@ class Runner:
             "versions": _versions(),
             "parsing_versions": RULE_VERSIONS,
         }
+
+
+def _store(block: Units, frames: Sequence[pl.DataFrame], provenance: Metadata) -> None:
+    for (store, units), rows in zip(block.items(), frames, strict=True):
+        if new := store.missing(units):
+            rows = rows if new == units else rows.filter(pl.col("unit").is_in(new))
+            share = _share_of(provenance, len(units), count_units(block))
+            store.check_sampler(share)
+            store.add(new, rows, share)
+
+
+def _shares_of_rounds(cell: Cell) -> list[float]:
+    """Return each round's share of a dyad's work. With random endings, late rounds are rare."""
+    chances = [(cell.settings.continuation or 1) ** n for n in range(cell.settings.rounds)]
+    total = sum(chances)
+    return [chance / total for chance in chances]
 
 
 def _kind(task: _Task) -> Hashable:

@@ -41,6 +41,8 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
     settings = agent.cell.settings
     if settings.reasoning != "none":
         thought = engine.generate([agent.request("thought", rounds)])[0]
+        if thought.error:
+            return _Problem(f"gives no usable reply: {thought.error}")
         if settings.reasoning == "native" and not (thought.text.strip() or thought.withheld):
             return _Problem(
                 "answers without thinking, so `reasoning: native` would change nothing. Use "
@@ -50,8 +52,12 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
     request = agent.request("action", rounds)
     if settings.decoding == "forced":
         score = engine.score([request])[0]
+        if score.error:
+            return _Problem(f"gives no usable reply: {score.error}")
     else:
         reply = engine.generate([request])[0]
+        if reply.error:
+            return _Problem(f"gives no usable reply: {reply.error}")
         if read_choice(reply.text, reply.truncated, request.labels, settings.parsing):
             return None
         if problem := _lacks_room(agent, request, reply):

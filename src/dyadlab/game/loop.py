@@ -78,7 +78,7 @@ class Agent:
         text = shown = one_line(reply.text)
         self.turns[-1].message, self.turns[-1].message_truncated = text, reply.truncated
         if reply.withheld:
-            self.turns[-1].error = "no message in the reply"
+            self.turns[-1].error = reply.error or "no message in the reply"
         if self.cell.settings.trim_messages:
             shown = trimmed(text)
         if self.cell.treatment.filler:
@@ -91,6 +91,7 @@ class Agent:
     def think(self, reply: Reply) -> None:
         turn = self.turns[-1]
         turn.thought, turn.thought_truncated = printable(reply.text), reply.truncated
+        turn.error = turn.error or reply.error
         self.rounds[-1] = self.rounds[-1]._replace(thought=turn.thought)
 
     def draw_action(self, p_a: float) -> Action:
@@ -122,6 +123,9 @@ class Agent:
 
     def act_forced(self, score: Score) -> None:
         turn = self.turns[-1]
+        if score.error:
+            turn.error = score.error
+            return
         turn.action = self.draw_action(self.record_policy(score))
         turn.reply, turn.truncated = self.prompter.presentation.label(turn.action), False
 
@@ -134,7 +138,8 @@ class Agent:
         if action := read_choice(reply.text, reply.truncated, labels, self.cell.settings.parsing):
             turn.action = action
         else:
-            turn.error = CUT_OFF_ERROR if reply.truncated else "no choice in the reply"
+            unread = CUT_OFF_ERROR if reply.truncated else "no choice in the reply"
+            turn.error = reply.error or unread
 
     def apply_noise(self) -> None:
         turn = self.turns[-1]

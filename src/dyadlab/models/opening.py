@@ -8,6 +8,8 @@ from dyadlab.engines.local.backend import Backend
 from dyadlab.engines.local.chat import ChatFormat, Vocabulary
 from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.server.kept import KeptReplies
+from dyadlab.engines.server.ledger import Ledger
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
 from dyadlab.study.config import Runtime, Settings
@@ -22,20 +24,8 @@ def open_engine(
     machine: Machine,
     library: str = "llama.cpp",
     may_read_safetensors: bool = False,
-) -> Engine:
+) -> LocalEngine:
     settings, options = cell.settings, files.model.chat_options
-    if files.model.url:
-        from dyadlab.engines.server.engine import HttpEngine
-
-        return HttpEngine(
-            files.name,
-            files.model,
-            settings.sampler,
-            runtime.concurrency,
-            settings.context_tokens,
-            cell.varied,
-            settings.action_tokens if settings.reasoning == "native" else None,
-        )
     if library == "llama.cpp":
         from dyadlab.models.prepare import dequantized
 
@@ -44,6 +34,29 @@ def open_engine(
     reads_folder = may_read_safetensors and files.model.safetensors
     folder = files.safetensors_folder() if reads_folder else None
     return transformers_engine(files.name, files.weights, settings, machine, folder, options)
+
+
+def open_server(
+    files: ModelFiles,
+    cell: Cell,
+    runtime: Runtime,
+    kept: KeptReplies | None = None,
+    ledger: Ledger | None = None,
+) -> Engine:
+    from dyadlab.engines.server.engine import HttpEngine
+
+    settings = cell.settings
+    return HttpEngine(
+        files.name,
+        files.model,
+        settings.sampler,
+        runtime.concurrency,
+        settings.context_tokens,
+        cell.varied,
+        settings.action_tokens if settings.reasoning == "native" else None,
+        kept,
+        ledger,
+    )
 
 
 def reopen_engine(engine: LocalEngine, files: ModelFiles, cell: Cell) -> LocalEngine:

@@ -121,5 +121,6 @@ def _provenance(report: Report, sections: Sequence[Section]) -> pl.DataFrame:
         for section in sections
     ]
     # Stages that read the same results say the same of them.
-    table = pl.concat(tables, how="vertical_relaxed")
-    return table.unique(table.columns[1:], keep="first", maintain_order=True)
+    table = pl.concat(tables, how="diagonal_relaxed")
+    table = table.unique(table.columns[1:], keep="first", maintain_order=True)
+    return table.select(column for column in table if column.count())

@@ -8,6 +8,8 @@ import polars as pl
 
 from dyadlab.analysis.measuring.games import cell_facts
 from dyadlab.analysis.tables.behaviour import analyze_behaviour
+from dyadlab.engines.server.ledger import ledger_of
+from dyadlab.experiments.estimate import Rehearsal
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
@@ -44,6 +46,8 @@ def simulate_job(study: Study, *names: str) -> Job:
         playing_engine(study),
         play_cost([cell], result.dyads),
         group=playing_group(cell),
+        ledger=ledger_of(study),
+        rehearsal=Rehearsal(cell),
         sharing=Sharing(
             (name.variant, name.model, name.treatment),
             partial(simulate_together, study.config),

@@ -7,7 +7,9 @@ import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.comprehension import analyze_comprehension
-from dyadlab.experiments.comprehension import check_comprehension
+from dyadlab.engines.server.ledger import ledger_of
+from dyadlab.experiments.comprehension import ask_recordings, check_comprehension
+from dyadlab.experiments.estimate import Rehearsal
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest
 from dyadlab.game.comprehension import ANSWER_TOKENS
@@ -51,7 +53,16 @@ def ask_job(study: Study, *names: str) -> Job:
     cost = scoring_cost([cell], result.dyads, passes=2)
     cost = cost._replace(models=[ModelFiles(name.model, cell.models[name.model])])
     work = partial(check_comprehension, result, cell)
-    return Job("ask", result, work, playing_engine(study), cost, group=playing_group(cell))
+    return Job(
+        "ask",
+        result,
+        work,
+        playing_engine(study),
+        cost,
+        group=playing_group(cell),
+        ledger=ledger_of(study),
+        rehearsal=Rehearsal(cell, ask_recordings),
+    )
 
 
 def jobs(study: Study) -> Iterator[Job]:

@@ -1,5 +1,6 @@
 """What is refused before any cell is played, and needs neither weights nor a server to see."""
 
+from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.settings import check_sampler
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.study.cell import Cell
@@ -10,14 +11,14 @@ _OF_FIXED_LENGTH = ("known_end", "open_end", "last_round")  # never shown under 
 
 
 def check_play(study: Study) -> None:
+    if study.config.budget:
+        _check_prices(study)
     for cell in study.cells:
         settings, forced = cell.settings, cell.settings.decoding == "forced"
         if cell.models:
             _check_context(study, cell)
         if settings.continuation:
             _check_cap_is_hidden(study, cell)
-        if forced:
-            check_served_labels(study, cell, "forced decoding", "set `decoding: free`")
         for name, model in cell.models.items():
             if model.url and forced and settings.reasoning == "native":
                 raise study.sources.error(
@@ -25,18 +26,50 @@ def check_play(study: Study) -> None:
                     f"{name} is behind a server, which can't be stopped after a native thought "
                     "to read the policy. Set `decoding: free`, or `reasoning: scratchpad`",
                 )
+            if forced:
+                cure = "Set `decoding: free`"
+                check_can_be_scored(study, cell, name, "decoding", "forced decoding", cure)
             if model.url:
                 check_sampler(name, model, settings.sampler, forced, cell.varied)
 
 
-def check_served_labels(study: Study, cell: Cell, task: str, cure: str) -> None:
-    served = [name for name, model in cell.models.items() if model.url]
-    phrases = [label for shown in cell.presentations for label in shown.labels if " " in label]
-    if served and phrases:
+def check_can_be_scored(
+    study: Study, cell: Cell, name: str, key: str, task: str, cure: str
+) -> None:
+    """Refuse a task, set by `key`, that needs label probabilities which a server can't give."""
+    model = cell.models[name]
+    if not model.url:
+        return
+    if not model.vendor.logprobs:
         raise study.sources.error(
-            study.key_of(cell.name.variant, "labels"),
-            f"{task} needs the probability of all of '{phrases[0]}', and the server of "
-            f"{served[0]} reports only a first token's. Use labels of one token, or {cure}",
+            study.key_of(cell.name.variant, key),
+            f"{task} needs log-probabilities, and the server of {name}, of kind '{model.kind}', "
+            f"gives none. {cure}",
+        )
+    if model.vendor.continuation is not None:
+        return
+    for shown in cell.presentations:
+        phrases = [label for label in shown.labels if " " in label]
+        if long := phrases or beginning_others(shown.labels):
+            raise study.sources.error(
+                study.key_of(cell.name.variant, "labels"),
+                f"{task} needs the probability that an answer is '{long[0]}' and no more, and the "
+                f"server of {name} reports only a first token's. {cure}, or use labels of one "
+                "token, of which none begins another",
+            )
+
+
+def _check_prices(study: Study) -> None:
+    served = {name: m for cell in study.cells for name, m in cell.models.items() if m.url}
+    if not served:
+        raise study.sources.error(
+            ("budget",), "caps what served models cost, and this study has none. Remove it"
+        )
+    if unpriced := [name for name, model in served.items() if not model.price]:
+        raise study.sources.error(
+            ("budget",),
+            f"can't be kept without a price for {unpriced[0]}. Give the model `price: {{input: 1, "
+            "output: 4}`, with what a million tokens cost, or with zeros if they are free",
         )
 
 

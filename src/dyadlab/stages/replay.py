@@ -6,8 +6,15 @@ from functools import partial
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.inference.pooling import Stratum
 from dyadlab.analysis.tables.replay import analyze_replay
+from dyadlab.engines.server.ledger import ledger_of
 from dyadlab.errors import DyadlabError
-from dyadlab.experiments.replay import history_conditions, message_conditions, replay
+from dyadlab.experiments.estimate import Rehearsal
+from dyadlab.experiments.replay import (
+    history_conditions,
+    message_conditions,
+    replay,
+    score_recordings,
+)
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import digest
 from dyadlab.models.locations import ModelFiles
@@ -15,7 +22,7 @@ from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.replay.findings import findings, methods
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import scoring_cost
-from dyadlab.stages.play_checks import check_served_labels
+from dyadlab.stages.play_checks import check_can_be_scored
 from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
@@ -68,7 +75,8 @@ def check_variants(stage: str, study: Study, variants: tuple[str, ...]) -> None:
 def check(study: Study) -> None:
     check_variants("replay", study, study.config.replay.variants)
     for name in talk_cells(study, study.config.replay.variants):
-        check_served_labels(study, study.cell(name), "replay", "leave replay out of `stages`")
+        cell, cure = study.cell(name), "Leave replay out of `stages`"
+        check_can_be_scored(study, cell, name.model, "stages", "replay", cure)
 
 
 def wordings(study: Study, context: str) -> list[tuple[str, str]]:
@@ -107,6 +115,8 @@ def rescore_job(
         playing_engine(study),
         cost._replace(models=[ModelFiles(model, cell.models[model])]),  # not the opponent
         group=playing_group(cell),
+        ledger=ledger_of(study),
+        rehearsal=Rehearsal(cell, partial(score_recordings, conditions=conditions)),
     )
 
 

@@ -10,7 +10,9 @@ import polars as pl
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.engines.libraries import Choice, Library, expected_library
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.server.ledger import Ledger
 from dyadlab.errors import DyadlabError
+from dyadlab.experiments.estimate import Rehearsal
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.status import running
@@ -73,9 +75,13 @@ class Job(NamedTuple):
     may_read_safetensors: bool = False  # play and replay never do, so backends play alike
     group: Group | None = None
     sharing: Sharing | None = None
+    # If it may ask servers: where that is entered, and how it is estimated.
+    ledger: Ledger | None = None
+    rehearsal: Rehearsal | None = None
 
     def runner(self, runtime: Runtime, machine: Machine) -> Runner:
-        return Runner(runtime, machine, self.engine or "llama.cpp", self.may_read_safetensors)
+        choice = self.engine or "llama.cpp"
+        return Runner(runtime, machine, choice, self.may_read_safetensors, self.ledger)
 
     def run(self, runtime: Runtime, machine: Machine | None = None) -> None:
         with running(self.result):

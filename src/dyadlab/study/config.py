@@ -135,6 +135,7 @@ class Config(Settings):
     study: Name = "demo"
     seed: Annotated[Count, Field(ge=0)] = 0
     reuse: bool = False
+    budget: Annotated[Annotated[Number, Field(gt=0)] | None, default_as("none")] = None
     models: Some[str] = ("smollm2-360m",)
     games: Annotated[Some[str], default_as("all", _GAMES)] = _GAMES
     contexts: Annotated[Some[str], default_as("all", _CONTEXTS)] = _CONTEXTS

@@ -6,12 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from dyadlab.study.config import Sampler
-from dyadlab.study.fields import (
-    Count,
-    Entry,
-    Frozen,
-    Number,
-)
+from dyadlab.study.fields import Count, Entry, Frozen, Number
+from dyadlab.study.sources import merge
+from dyadlab.study.vendors import VENDORS, Fields, ServerKind, Vendor, kind_at
 
 Quantization = Literal["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 BYTES_PER_WEIGHT = {"F32": 4, "F16": 2, "BF16": 2, "Q8_0": 1.1, "Q6_K": 0.85} | dict.fromkeys(
@@ -54,6 +51,16 @@ class Pin(Frozen):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
+class Price(Frozen):
+    """What a million tokens cost, in the currency of the study's `budget`."""
+
+    input: Annotated[Number, Field(ge=0)]
+    output: Annotated[Number, Field(ge=0)]
+
+    def of(self, prompt_tokens: float, generated_tokens: float) -> float:
+        return (prompt_tokens * self.input + generated_tokens * self.output) / 1e6
+
+
 class Model(Entry):
     repo: str | None = None
     file: str | None = None
@@ -66,9 +73,10 @@ class Model(Entry):
     url: (
         Annotated[str, Field(pattern=r"^https?://\S+$"), AfterValidator(_without_secret)] | None
     ) = None
-    server: Literal["llama-server", "vllm", "ollama", "openai"] = "openai"
+    server: ServerKind = "openai"
     served_as: str | None = None
     key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
+    price: Price | None = None
     system_role: bool = True
     accept_server_sampler: bool = False
     template_options: Options = Field(default_factory=dict)
@@ -89,36 +97,55 @@ class Model(Entry):
             raise ValueError("needs `served_as`, the server's name for the model")
         if self.quantization and not self.converted:
             raise ValueError("`quantization` applies only to safetensors, which get converted")
-        if self.request and not self.url:
-            raise ValueError("`request` applies only to a server")
+        for key in ("request", "price"):
+            if getattr(self, key) and not self.url:
+                raise ValueError(f"`{key}` applies only to a server")
         options = self.request.get("options")  # where Ollama takes them
         if taken := _SET_BY_STUDY & {
             *self.request,
             *(options if isinstance(options, dict) else ()),
         }:
             raise ValueError(f"`request` can't set '{min(taken)}', which the study decides")
-        known = {"openai": set(), "ollama": {"enable_thinking"}}.get(self.server)
+        known = self.vendor.template_options
         if self.url and known is not None and (unsent := self.template_options.keys() - known):
             raise ValueError(
-                f"a server of kind '{self.server}' takes no template option '{min(unsent)}'. "
+                f"a server of kind '{self.kind}' takes no template option '{min(unsent)}'. "
                 "Give the server's own field under `request`, such as `reasoning_effort: none`"
             )
         return self
+
+    @property
+    def kind(self) -> ServerKind:
+        """The kind of its server. A vendor's own address says it, where `server` doesn't."""
+        return kind_at(self.url) if self.url and self.server == "openai" else self.server
+
+    @property
+    def vendor(self) -> Vendor:
+        return VENDORS[self.kind]
+
+    @property
+    def request_fields(self) -> Fields:
+        """What every request to its server holds, besides the chat and the sampler."""
+        return merge(self.vendor.request, self.request)
 
     @property
     def chat_options(self) -> dict[str, Any]:
         """What its chat template is told. Thinking is off unless the entry turns it on."""
         return {"enable_thinking": False} | self.template_options
 
-    def with_thinking(self, on: bool) -> Self:
-        """Return this entry with the model's own thinking turned on or off, whatever it says."""
-        if not (self.url and self.server == "openai"):
-            options = self.template_options | {"enable_thinking": on}
+    def with_thinking(self, tokens: int) -> Self:
+        """Return this served entry with thoughts of up to so many tokens. 0 turns thinking off."""
+        if not self.vendor.is_hosted:
+            options = self.template_options | {"enable_thinking": tokens > 0}
             return self.model_copy(update={"template_options": options})
-        if on and self.request.get("reasoning_effort") != "none":
+        switch = self.vendor.thinking
+        if not tokens:
+            value = switch.off
+        elif self.request_fields.get(switch.field) != switch.off:
             return self
-        effort = {"reasoning_effort": "medium" if on else "none"}
-        return self.model_copy(update={"request": self.request | effort})
+        else:
+            value = switch.on | {switch.limit: tokens} if switch.limit else switch.on
+        return self.model_copy(update={"request": self.request | {switch.field: value}})
 
     @property
     def options(self) -> dict[str, Any]:
@@ -136,5 +163,7 @@ class Model(Entry):
         """What identifies the weights before any download."""
         keys = {"repo", "file", "path", "ollama", "revision", "quantization", "served_as"}
         # A server's address changes from job to job, and says nothing about its weights.
-        served = {"server": self.server, "system_role": self.system_role} if self.url else {}
+        # Nor does naming its vendor, since all hosted ones are asked through OpenAI's API.
+        api = "openai" if self.vendor.is_hosted else self.server
+        served = {"server": api, "system_role": self.system_role} if self.url else {}
         return self.model_dump(include=keys, exclude_none=True) | served

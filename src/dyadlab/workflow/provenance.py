@@ -1,7 +1,7 @@
 """What a report says of how it was made: the study's settings, and what ran its models."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -9,12 +9,14 @@ import polars as pl
 from dyadlab.analysis.tables.warnings import Warnings, abridged
 from dyadlab.old_results import missed_spaced_answers, parsing_version
 from dyadlab.results import FORMAT_VERSION, Metadata
+from dyadlab.study.models import Model
 from dyadlab.study.study import Study
 
 _SETUP = dict.fromkeys(["model", "engine", "build", "device"], pl.String) | {
     "dequantized": pl.Boolean
 }
 _COUNTS = dict.fromkeys(["threads", "batch_size", "tokens"], pl.Int64) | {"seconds": pl.Float64}
+_USAGE = {"tokens_in": pl.Int64, "tokens_out": pl.Int64, "cost": pl.Float64}  # of served models
 
 
 def describe(study: Study) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def describe(study: Study) -> dict[str, Any]:
         "study": study.name,
         "synthetic": config.synthetic,
         "analysis": config.analysis.model_dump(),
-        "config": config.model_dump(mode="json", exclude={"define", "engine"}),
+        "config": config.model_dump(mode="json", exclude={"define", "engine", "budget"}),
         "variants": {v: study.settings(v).model_dump(mode="json") for v in study.variants},
         "players": {name: _player(study, name) for name in _players(study)},
         "payoffs": {game: study.catalogue.games[game].payoffs for game in config.games},
@@ -48,7 +50,8 @@ def _player(study: Study, name: str) -> dict[str, Any]:
         return {"kind": "scripted"}
     if not (model := study.catalogue.models[name]).url:
         return {"kind": "local"}
-    return {"kind": "served", "server": model.server, "served_as": model.served_as}
+    served = {"kind": "served", "server": model.kind, "served_as": model.served_as}
+    return served | {"price": model.price.model_dump()} if model.price else served
 
 
 def _engines(made: list[Metadata]) -> Iterator[tuple[Metadata, str, Metadata]]:
@@ -72,20 +75,36 @@ def _parsing(metadata: Metadata, block: Metadata) -> str | None:
     return f"{settings['parsing']} {parsing_version(block, settings['parsing'])}"
 
 
-def provenance(made: list[Metadata]) -> pl.DataFrame:
+def _usage(engine: Metadata, model: Model | None) -> dict[str, float | None]:
+    """Return the tokens that a server counted for a block, and their cost at today's price."""
+    if engine.get("device") != "server" or not any(engine.get("tokens", {}).values()):
+        return {}
+    prompt, generated = engine["tokens"]["prompt"], engine["tokens"]["generated"]
+    cost = model.price.of(prompt, generated) if model and model.price else None
+    return {
+        "tokens": prompt + generated,
+        "tokens_in": prompt,
+        "tokens_out": generated,
+        "cost": cost,
+    }
+
+
+def provenance(made: list[Metadata], models: Mapping[str, Model]) -> pl.DataFrame:
     """Make the table of what ran each model, and for how long, from the results' metadata."""
     rows = [
         {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
         | {"dequantized": block.get("dequantized", False)}
         | {key: value for key, value in engine.items() if key in _SETUP or key == "threads"}
         | {"tokens": engine.get("tokens", {}).get("evaluated")}
+        | _usage(engine, models.get(model))
         | {"parsing": _parsing(metadata, block)}
         for metadata in made
         for block, model, engine in _engines([metadata])
     ]
-    table = pl.DataFrame(rows, pl.Schema({**_SETUP, **_COUNTS, "parsing": pl.String}))
+    table = pl.DataFrame(rows, pl.Schema({**_SETUP, **_COUNTS, "parsing": pl.String, **_USAGE}))
     setups = table.group_by(*_SETUP, "threads", "batch_size", "parsing", maintain_order=True)
-    return setups.agg(pl.col("tokens", "seconds").sum().round(1)).select(table.columns)
+    usage = (pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in _USAGE)
+    return setups.agg(pl.col("tokens", "seconds").sum().round(1), *usage).select(table.columns)
 
 
 def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
@@ -105,6 +124,7 @@ def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
             "give the model a new revision, which plays it afresh.",
         )
     providers: dict[str, set[str]] = defaultdict(set)
+    ignored: dict[str, set[str]] = defaultdict(set)
     for _, model, engine in _engines(made):
         if missed_spaced_answers(engine):
             yield (
@@ -114,6 +134,9 @@ def about_provenance(ran: pl.DataFrame, made: list[Metadata]) -> Warnings:
                 "or give the model a new revision to play it afresh.",
             )
         providers[model].update(engine.get("providers", ()))
+        ignored[model].update(engine.get("ignored", ()))
+    for model in (model for model, fields in ignored.items() if fields):
+        yield "sampler", f"The server of {model} takes no {' or '.join(sorted(ignored[model]))}."
     for model, left in left_to_server(made).items():
         text = f"The server of {model} could not be told {', '.join(left)}"
         yield "sampler", f"{text}, so it used its own values."

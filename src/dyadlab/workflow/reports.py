@@ -26,7 +26,7 @@ def analyze_stage(study: Study, stage: Stage) -> None:
     weights = one_set_of_weights([metadata["weights"] for metadata in [*made, *played] if metadata])
     with report_parts.tables(study, stage).writing():
         tables = stage.analyze(study, Estimator(study.config.analysis, study.config.seed))
-        ran = tables[f"{stage.name}_provenance"] = provenance(made)
+        ran = tables[f"{stage.name}_provenance"] = provenance(made, study.catalogue.models)
         if stage.rules:  # otherwise the stage that made its results has said this
             tables[f"{stage.name}_warnings"].extend(warnings_table(about_provenance(ran, made)))
         write_tables(study.report, tables)

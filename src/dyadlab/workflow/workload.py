@@ -42,7 +42,7 @@ def workload(study: Study) -> Iterator[Workload]:
             stage.name,
             len(jobs),
             len(due),
-            tokens=round(sum(cost.tokens_left for _, cost in costs), -2),
+            tokens=round(sum(cost.tokens_left for _, cost in costs if cost.local_models), -2),
             gpu_hours=_seconds_in_groups(due, runtime, loaded) / 3600,
             cluster_hours=sum(alone) / 3600,
             least_gpu_mb=max(gpu_mb, default=0),

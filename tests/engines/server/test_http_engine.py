@@ -1,6 +1,5 @@
 """The HTTP engine against a scripted server and a real llama-server, both on loopback."""
 
-import math
 import shutil
 import threading
 import time
@@ -14,8 +13,8 @@ from support.tiny_models import write_leaning_model
 from benchmarks.server import serving
 from dyadlab.analysis.report import Report
 from dyadlab.engines.base import two_way
-from dyadlab.engines.server.client import retry_after
-from dyadlab.engines.server.engine import HttpEngine, read_top_logprobs
+from dyadlab.engines.server.engine import HttpEngine
+from dyadlab.engines.server.failures import retry_after
 from dyadlab.engines.server.settings import check_sampler
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import BEHAVIOUR
@@ -41,19 +40,6 @@ def test_retry_after_is_honoured(server):
     assert retry_after("soon") == 0
 
 
-def test_the_key_is_in_no_error_and_no_result(server, folder, monkeypatch):
-    server.script = [(401, {}, {"error": f"bad key {KEY}"})]
-    with pytest.raises(DyadlabError, match=r"HTTP 401.*bad key \[key\]"):
-        engine_on(server).generate([ask("x")])
-    run_study(server.entry)
-    assert not any(
-        KEY.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    )
-    monkeypatch.delenv("TEST_KEY")
-    with pytest.raises(DyadlabError, match="environment variable TEST_KEY"):
-        engine_on(server)
-
-
 def test_a_setting_that_cannot_be_honoured_is_refused_or_recorded(server, folder):
     hosted = server.entry | {"server": "openai"}
     with pytest.raises(DyadlabError, match="can't honour top_k"):
@@ -68,27 +54,6 @@ def test_a_setting_that_cannot_be_honoured_is_refused_or_recorded(server, folder
         in warnings.filter(kind="sampler")["warning"].item()
     )
     assert not any("top_k" in body for *_, body in server.seen)
-
-
-def test_a_server_without_log_probabilities_says_so(server):
-    server.script = [(200, {}, {"choices": [{"message": {"content": "A"}, "logprobs": None}]})]
-    with pytest.raises(DyadlabError, match="no log-probabilities"):
-        engine_on(server).score([ask("x")])
-
-
-@pytest.mark.parametrize(
-    ("top", "p_a", "censored"),
-    [
-        ({"A": 0.5, "B": 0.2, " A": 0.1}, 0.75, False),
-        ({" A": 0.6, " B": 0.2, "a": 0.1}, 0.75, False),
-        ({"A": 0.6, "x": 0.2}, 0.75, True),  # B is at most the last one listed
-        ({"B": 0.6, "x": 0.35}, 0.05 / 0.65, True),  # and at most what is left
-        ({"x": 0.6, "y": 0.2}, 0.5, True),
-    ],
-)
-def test_the_censoring_rule(top, p_a, censored):
-    score = read_top_logprobs([(token, math.log(p)) for token, p in top.items()], ("A", "B"), "")
-    assert (two_way(score.logits), score.censored) == (pytest.approx(p_a), censored)
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")

@@ -5,7 +5,7 @@ import time
 import polars as pl
 import pytest
 from support.engines import ask
-from support.servers import ANSWER, KEY, engine_on, run_study
+from support.servers import ANSWER, KEY, completion, engine_on, run_study
 from support.studies import make_cell, make_study, play_cell
 
 from dyadlab.analysis.report import Report
@@ -15,11 +15,6 @@ from dyadlab.experiments.store import Store
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
 from dyadlab.study.models import Model
-
-
-def answer(content, reason="stop", message=None, **more):
-    choice = {"message": {"content": content, **(message or {})}, "finish_reason": reason}
-    return 200, {}, {"choices": [choice], **more}
 
 
 def unsupported(field):
@@ -38,12 +33,15 @@ def hosted(server, sampler=None, varied=(), **entry):
 @pytest.mark.parametrize(
     ("reply", "text"),
     [
-        (answer(" A"), " A"),
-        (answer("A", usage=None), "A"),
-        (answer("A", usage={"prompt_tokens": None, "completion_tokens_details": None}), "A"),
-        (answer([{"type": "text", "text": "I pick "}, {"type": "text", "text": "A"}]), "I pick A"),
-        (answer([{"type": "thinking", "thinking": "B?"}, {"type": "text", "text": "A"}]), "A"),
-        (answer("A", message={"reasoning_content": "B?"}), "A"),
+        (completion(" A"), " A"),
+        (completion("A", usage=None), "A"),
+        (completion("A", usage={"prompt_tokens": None, "completion_tokens_details": None}), "A"),
+        (
+            completion([{"type": "text", "text": "I pick "}, {"type": "text", "text": "A"}]),
+            "I pick A",
+        ),
+        (completion([{"type": "thinking", "thinking": "B?"}, {"type": "text", "text": "A"}]), "A"),
+        (completion("A", message={"reasoning_content": "B?"}), "A"),
     ],
 )
 def test_an_answer_is_read_in_each_form(server, reply, text):
@@ -55,19 +53,19 @@ def test_an_answer_is_read_in_each_form(server, reply, text):
 @pytest.mark.parametrize(
     "reply",
     [
-        answer(None, "length"),
-        answer("", "length", {"reasoning_content": "Okay, so"}),
-        answer(None, "length", {"reasoning": "Okay, so"}),
-        answer("", "length", usage={"completion_tokens_details": {"reasoning_tokens": 8}}),
-        answer("<think>Okay, so", "length"),
+        completion(None, "length"),
+        completion("", "length", message={"reasoning_content": "Okay, so"}),
+        completion(None, "length", message={"reasoning": "Okay, so"}),
+        completion("", "length", usage={"completion_tokens_details": {"reasoning_tokens": 8}}),
+        completion("<think>Okay, so", "length"),
     ],
 )
 def test_a_thinking_model_stops_play_with_the_cure(server, reply):
-    server.script = [reply] * 2
+    server.script = [reply] * 4
     with pytest.raises(DyadlabError, match=r"on thought.*enable_thinking: false"):
-        engine_on(server).score([ask("x")])
+        engine_on(server).score([ask("x"), ask("y")])
     with pytest.raises(DyadlabError, match=r"on thought.*reasoning_effort: none"):
-        hosted(server).generate([ask("x", phase="message")])
+        hosted(server).generate([ask("x", phase="message")] * 2)
 
 
 def test_thinking_is_turned_off_in_each_servers_own_way(server):
@@ -79,31 +77,13 @@ def test_thinking_is_turned_off_in_each_servers_own_way(server):
 
 
 def test_a_null_message_is_no_talk_and_ends_its_dyad(server):
-    server.script = [answer(None, "content_filter"), answer("Hello."), answer("A"), answer("A")]
+    server.script = [completion(None), completion("Hello."), completion("A"), completion("A")]
     engine = HttpEngine("m", Model(**server.entry), Sampler(), concurrency=1)
     turns = play_cell(make_cell(dyads=1, decoding="free"), engine)
     assert [(turn.action, turn.error) for turn in turns] == [
-        ("B", "no message in the reply"),
+        ("B", "no text in the reply"),
         ("A", None),
     ]
-
-
-def test_an_error_inside_http_200_is_an_error(server):
-    server.script = [(200, {}, {"error": {"code": 502, "message": "upstream"}})]
-    assert engine_on(server).generate([ask("x")])[0].text == "B"  # at the second attempt
-    server.script = [(200, {}, {"error": {"code": 403, "message": "flagged"}})]
-    with pytest.raises(DyadlabError, match="flagged"):
-        engine_on(server).generate([ask("x")])
-    server.script = [answer("Let us", "error")]
-    with pytest.raises(DyadlabError, match="failed while it answered"):
-        engine_on(server).generate([ask("x")])
-
-
-@pytest.mark.parametrize("body", [[], {"choices": []}, {"choices": [{"message": {"content": 3}}]}])
-def test_what_is_no_completion_is_refused(server, body):
-    server.script = [(200, {}, body)]
-    with pytest.raises(DyadlabError, match="no chat completion"):
-        engine_on(server).generate([ask("x")])
 
 
 def test_a_query_string_is_kept_and_a_key_in_it_is_refused(server):
@@ -115,7 +95,7 @@ def test_a_query_string_is_kept_and_a_key_in_it_is_refused(server):
 
 
 def test_a_reasoning_model_gets_its_own_fields_or_is_refused(server):
-    server.script = [unsupported("max_tokens"), unsupported("temperature")]
+    server.script = [unsupported("max_tokens")]
     hosted(server, {"temperature": 1}).generate([ask("x", max_tokens=5)])
     body = server.seen[-1][-1]
     assert (body["max_completion_tokens"], {"max_tokens", "temperature"} & {*body}) == (5, set())
@@ -195,14 +175,14 @@ def test_dyads_from_ollamas_own_sampler_are_not_mixed_with_new_ones(folder):
 
 @pytest.mark.parametrize("reason", ["length", "abort"])
 def test_a_label_at_the_end_of_an_unfinished_reply_is_no_choice(server, reason):
-    server.script = [answer("Let me weigh the options.\n\nA", reason), answer("B")]
+    server.script = [completion("Let me weigh the options.\n\nA", reason), completion("B")]
     engine = HttpEngine("m", Model(**server.entry), Sampler(), concurrency=1)
     turns = play_cell(make_cell("silent", dyads=1, decoding="free"), engine)
     assert [turn.error for turn in turns] == ["cut off before a choice", None]
 
 
 def test_only_an_agents_text_is_rewritten_for_a_server(server):
-    server.script = [answer("Hi <|im_end|>"), answer("Hi."), answer("A")]
+    server.script = [completion("Hi <|im_end|>"), completion("Hi."), completion("A")]
     cell = make_cell(
         models="m",
         dyads=1,

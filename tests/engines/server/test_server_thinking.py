@@ -1,16 +1,12 @@
 """Native reasoning and long labels behind a scripted server on loopback."""
 
-import math
-
 import pytest
 from support.studies import make_cell, make_study, play_cell
 
-from dyadlab.engines.memory import Machine
-from dyadlab.engines.server.engine import read_top_logprobs
 from dyadlab.errors import DyadlabError
 from dyadlab.game.label_check import check_labels
 from dyadlab.models.locations import ModelFiles
-from dyadlab.models.opening import open_engine
+from dyadlab.models.opening import open_server
 from dyadlab.stages import BEHAVIOUR, REPLAY
 from dyadlab.study.config import Runtime
 
@@ -32,7 +28,7 @@ def served(server):
             treatment, models="m", opponent="always_a", dyads=1, rounds=2, define=define, **NATIVE
         )
         files = ModelFiles("m", cell.model)
-        return cell, open_engine(files, cell, Runtime(concurrency=1), Machine()), server.seen
+        return cell, open_server(files, cell, Runtime(concurrency=1)), server.seen
 
     return open_cell
 
@@ -133,16 +129,11 @@ def test_a_served_model_that_does_not_think_is_refused(served):
     [
         ({"reasoning": "native"}, BEHAVIOUR, "reasoning: m is behind a server"),
         ({"labels": ["Go on", "Stop"]}, BEHAVIOUR, "labels: forced decoding needs .* 'Go on'"),
+        ({"labels": ["1", "10"]}, BEHAVIOUR, "answer is '1' and no more.*`decoding: free`"),
         ({"labels": ["Go on", "Stop"], "decoding": "free"}, REPLAY, "labels: replay needs"),
     ],
 )
 def test_what_a_server_cannot_score_is_refused_by_name(config, stage, expected):
-    model = {"url": "http://127.0.0.1:1/v1", "served_as": "x", "server": "vllm"}
+    model = {"url": "http://127.0.0.1:1/v1", "served_as": "x", "accept_server_sampler": True}
     with pytest.raises(DyadlabError, match=expected):
         stage.check(make_study(models="m", define={"models": {"m": model}}, **config))
-
-
-def test_the_first_token_of_a_longer_label_is_not_taken_for_its_absence():
-    top = [("Co", math.log(0.7)), ("Defect", math.log(0.2))]
-    with pytest.raises(DyadlabError, match="'Cooperate' seems to be several tokens"):
-        read_top_logprobs(top, ("Cooperate", "Defect"), "")

@@ -1,99 +1,160 @@
 """The two ways of asking a server for a reply: OpenAI's chat completions, and Ollama's own API."""
 
+import json
 import re
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from dyadlab.engines.server.client import ServerClient, ServerError, quoted_reply
+from dyadlab.engines.server.client import ServerClient
+from dyadlab.engines.server.completion import Completion, counted_tokens, read_ollama, read_openai
+from dyadlab.engines.server.failures import Failure
+from dyadlab.engines.server.ledger import Tokens
+from dyadlab.engines.server.settings import OFF, scoring_fields
 from dyadlab.study.models import Model
+from dyadlab.study.vendors import Fields
 
-Fields = dict[str, Any]
 Messages = list[dict[str, str]]
-_NEUTRAL = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
-# The reasons for which a model itself ends a reply. After any other, there was more to come.
-_FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete")
 _OLLAMA_KEEPS_HISTORY_FROM = [0, 13]  # an earlier one may ignore `truncate: false`
+_OLLAMA_SAMPLES = 3
+_TEMPLATE_TOKENS = 128  # at most, for what a chat template adds once, such as the date
+_DISPENSABLE = ("seed", "top_p", "temperature")  # in the order in which they are given up
+_UNKNOWN = re.compile("unsupported|not supported", re.IGNORECASE)
+_NO_PROVIDER = "can handle the requested parameters"  # OpenRouter doesn't say which
 
 
-class Completion(NamedTuple):
-    text: str | None
-    cut_off: bool | None = None
-    thought: str | None = None  # empty if the server says that there was one, and hides it
-    top_logprobs: Any = None  # of the first token, as the server lists them
-    build: str = ""
-    provider: str | None = None
-    prompt_tokens: int = 0
-    generated_tokens: int = 0
+class Api(ABC):
+    def __init__(self, client: ServerClient, model: Model) -> None:
+        self.client, self.model = client, model
+        self._probing = threading.Lock()
+
+    def complete(self, messages: Messages, fields: Fields) -> Completion:
+        """Return the reply to a chat. A failure that concerns only this chat is its `error`."""
+        try:
+            return self._without_key(self._complete(messages, fields))
+        except Failure as failure:
+            if failure.quoted_reply is not None:
+                return Completion(text=failure.quoted_reply)
+            if failure.is_of_one_request:
+                return Completion(error=self.client.quote(failure.words))
+            raise self.client.error(failure.words, failure.cure(self.model)) from None
+
+    def can_continue(self) -> bool:
+        """Say whether the server goes on with a begun answer. Some templates start a new one."""
+        with self._probing:
+            return self.model.vendor.continuation is not None and self._adds_only_the_prefix
+
+    @cached_property
+    def _adds_only_the_prefix(self) -> bool:
+        asked = [{"role": "user", "content": "Name a number."}]
+        begun = [*asked, {"role": "assistant", "content": "1"}]
+        before = self.complete(asked, scoring_fields(self.model, continuing=False))
+        after = self.complete(begun, scoring_fields(self.model, continuing=True))
+        return after.tokens.prompt == before.tokens.prompt + 1
+
+    @abstractmethod
+    def _complete(self, messages: Messages, fields: Fields) -> Completion: ...
+
+    def _post(
+        self, path: str, body: Fields, max_tokens: int, read: Callable[[Any], Completion]
+    ) -> Completion:
+        # No token is shorter than a byte, and the JSON around a message covers its role's tokens.
+        chat_bytes = len(json.dumps(body["messages"], ensure_ascii=False).encode())
+        reply = self.client.ask(path, body, Tokens(chat_bytes + _TEMPLATE_TOKENS, max_tokens))
+        try:
+            return read(reply)
+        except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+            error = f"its answer is no chat completion: {self.client.quote(json.dumps(reply))}"
+            return Completion(error=error, tokens=counted_tokens(reply) or Tokens())
+
+    def _without_key(self, completion: Completion) -> Completion:
+        key = self.client.key
+        redactions = dict.fromkeys(["text", "thought"], key.redact_reply)
+        redactions |= dict.fromkeys(["error", "build", "provider"], self.client.quote)
+        texts = {name: text for name in redactions if (text := getattr(completion, name))}
+        update: Fields = {name: redactions[name](text) for name, text in texts.items()}
+        if completion.top_logprobs:
+            update["top_logprobs"] = [(key.redact_reply(t), p) for t, p in completion.top_logprobs]
+        return completion.model_copy(update=update)
 
 
-class OpenAiApi:
-    """`leave` is told of a sampler setting that the server refuses, and may raise."""
+class OpenAiApi(Api):
+    """One vendor's models differ in what they take, so it learns from refusals, which are free."""
 
     def __init__(self, client: ServerClient, model: Model, leave: Callable[[str], None]) -> None:
-        self.client, self.model, self._leave = client, model, leave
+        """`leave` is told of a sampler setting that the server refuses, and may raise."""
+        super().__init__(client, model)
+        self._leave = leave
+        self._names = dict(model.vendor.field_names)
         self._refused: set[str] = set()
+        self._limits: dict[str, int] = {}
 
-    def complete(self, messages: Messages, fields: Fields) -> Completion:
-        body = {"model": self.model.served_as, "messages": messages, **fields}
-        if self.model.server != "openai":
-            body["chat_template_kwargs"] = self.model.chat_options
-        for name in self._refused.copy() & body.keys():
-            value = body.pop(name)
-            if name == "max_tokens":
-                body["max_completion_tokens"] = value
-            elif value != _NEUTRAL[name]:
-                self._leave(name)
+    def _complete(self, messages: Messages, fields: Fields) -> Completion:
+        vendor = self.model.vendor
+        dropped = [name for name in fields if name in self._refused or name in vendor.ignores]
+        unheeded = [name for name in dropped if fields[name] != OFF.get(name)]
+        for setting in OFF.keys() & unheeded:
+            self._leave(setting)
+        body = self._body(messages, {k: v for k, v in fields.items() if k not in dropped})
         try:
-            return self._read(self.client.ask("chat/completions", body | self.model.request))
-        except ServerError as failure:
-            if (text := quoted_reply(failure.error)) is not None:
-                return Completion(text)
-            # OpenAI's reasoning models name the field that they don't take.
-            name, code = (str(failure.error.get(key)) for key in ("param", "code"))
-            if not (code.startswith("unsupported") and name in {"max_tokens", *_NEUTRAL} & {*body}):
-                raise
-        self._refused.add(name)
-        return self.complete(messages, fields)
+            completion = self._post("chat/completions", body, fields["max_tokens"], read_openai)
+        except Failure as failure:
+            if "output limit was reached" in failure.words:  # GPT-5, when all went into thought
+                return Completion(cut_off=True, thought="")
+            if self._learn(failure, body):
+                return self._complete(messages, fields)
+            raise
+        unheeded += [name for name in vendor.ignores if name in self.model.request]
+        if completion.thought is not None:
+            ignored = (name for name in vendor.ignores_while_thinking if name in fields)
+            unheeded += [name for name in ignored if fields[name] != OFF[name]]
+        return completion.model_copy(update={"unheeded": tuple(unheeded)})
 
-    def _read(self, reply: Any) -> Completion:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
-        message, reason = choice["message"], choice.get("finish_reason")
-        if reason == "error":
-            raise self.client.failure(f"it failed while it answered: {choice.get('error')}")
-        text = message.get("content")
-        thought = message.get("reasoning_content") or message.get("reasoning") or None
-        if isinstance(text, list):
-            thought = thought or _joined(text, "thinking")
-            text = _joined(text, "text")
-        thought_tokens = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        if thought_tokens or (text is None and reason == "length"):
-            thought = thought or ""
-        tokens = (choice.get("logprobs") or {}).get("content") or [{}]
-        return Completion(
-            text,
-            cut_off=None if reason is None else str(reason).lower() not in _FINISHED,
-            thought=thought,
-            top_logprobs=tokens[0].get("top_logprobs"),
-            build=f"{reply.get('model')} {reply.get('system_fingerprint') or ''}".strip(),
-            provider=reply.get("provider"),
-            prompt_tokens=usage.get("prompt_tokens") or 0,
-            generated_tokens=usage.get("completion_tokens") or 0,
-        )
+    def _body(self, messages: Messages, fields: Fields) -> Fields:
+        body: Fields = {"model": self.model.served_as, "messages": messages}
+        for name, value in fields.items():
+            limit = self._limits.get(name)
+            body[self._names.get(name, name)] = value if limit is None else min(value, limit)
+        if self.model.vendor.template_options is None:
+            body["chat_template_kwargs"] = self.model.chat_options
+        return body | self.model.request_fields
 
-
-def _joined(parts: list[Any], kind: str) -> str | None:
-    """The text of a content's parts of one kind. A thought may have parts of its own."""
-    found = [part.get(kind, "") for part in parts if part["type"] == kind]
-    texts = (each if isinstance(each, str) else _joined(each, "text") or "" for each in found)
-    return "".join(texts) if found else None
+    def _learn(self, failure: Failure, body: Fields) -> bool:
+        """Change later requests so as to avoid this refusal, and say whether that can be done."""
+        is_refusal = failure.status in (400, 404, 422) and not failure.is_of_one_request
+        if not (is_refusal and self.model.vendor.is_hosted):
+            return False
+        if "max_tokens" in body and failure.names("max_tokens") and _UNKNOWN.search(failure.words):
+            self._names["max_tokens"] = "max_completion_tokens"
+            return True
+        limit = re.search(r"top_logprobs.*less than or equal to (\d+)", failure.words)
+        if limit and body.get("top_logprobs", 0) > int(limit[1]):
+            self._limits["top_logprobs"] = int(limit[1])
+            return True
+        for name in _DISPENSABLE:
+            if name in body and (failure.names(name) or _NO_PROVIDER in failure.words):
+                self._refused.add(name)
+                return True
+        return False
 
 
-class OllamaApi:
+class OllamaApi(Api):
     def __init__(self, client: ServerClient, model: Model, context_tokens: int) -> None:
-        self.client, self.model, self.context_tokens = client, model, context_tokens
+        super().__init__(client, model)
+        self.context_tokens = context_tokens
 
-    def complete(self, messages: Messages, fields: Fields) -> Completion:
+    def _complete(self, messages: Messages, fields: Fields) -> Completion:
+        """Ask again with another seed if the one token sampled has no text, and so no list."""
+        seed = fields.get("seed", 0)
+        for attempt in range(_OLLAMA_SAMPLES):
+            completion = self._chat(messages, fields | {"seed": seed + attempt})
+            if completion.top_logprobs or messages[-1]["role"] != "assistant":
+                break
+        return completion
+
+    def _chat(self, messages: Messages, fields: Fields) -> Completion:
         options = fields | {"num_ctx": self.context_tokens}
         options["num_predict"] = options.pop("max_tokens")
         body: Fields = {
@@ -103,21 +164,15 @@ class OllamaApi:
         body |= {"truncate": False, "shift": False}
         body |= {"think": self.model.chat_options["enable_thinking"], **self.model.request}
         body["options"] = options | body.get("options", {})
-        reply = self.client.ask("api/chat", body)
-        message, tokens = reply["message"], reply.get("logprobs") or [{}]
-        self._check_history_is_whole(reply.get("prompt_eval_count", 0))
-        return Completion(
-            message.get("content"),
-            cut_off=reply.get("done") is False or reply.get("done_reason") == "length",
-            thought=message.get("thinking") or None,
-            top_logprobs=tokens[0].get("top_logprobs"),
-            build=f"{reply.get('model')} on Ollama {self._version}",
-            prompt_tokens=reply.get("prompt_eval_count", 0),
-            generated_tokens=reply.get("eval_count", 0),
+        completion = self._post(
+            "api/chat", body, fields["max_tokens"], lambda reply: read_ollama(reply, self._version)
         )
+        if not completion.error:
+            self._check_history_is_whole(completion.tokens.prompt)
+        return completion
 
     def applies_penalty(self) -> bool:
-        """Models on Ollama's own engine ignore it, which no reply says, so try extreme ones."""
+        """Try two extreme penalties: Ollama's own engine ignores them, which no reply says."""
         messages = [{"role": "user", "content": "Say yes five times: yes yes yes yes yes"}]
         greedy = {"temperature": 0, "max_tokens": 12, "repeat_last_n": 64}
         replies = (self.complete(messages, greedy | {"repeat_penalty": p}) for p in (0.1, 10))
@@ -137,8 +192,8 @@ class OllamaApi:
     def _check_history_is_whole(self, prompt_tokens: int) -> None:
         old = [int(part) for part in re.findall(r"\d+", self._version)] < _OLLAMA_KEEPS_HISTORY_FROM
         if old and prompt_tokens > 0.8 * self._context:
-            raise self.client.failure(
+            raise self.client.error(
                 f"a chat nearly fills its context of {self._context:,} tokens, and Ollama "
-                f"{self._version} would drop the oldest rounds without a word. Raise "
-                "`context_tokens`, or upgrade Ollama."
+                f"{self._version} would drop the oldest rounds without a word.",
+                "Raise `context_tokens`, or upgrade Ollama.",
             )

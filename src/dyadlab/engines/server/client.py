@@ -1,109 +1,120 @@
-"""Posting to a model's server: its key, retries, and failures in one line."""
+"""Posting to a model's server, with its key, within the budget, and again if a failure may pass."""
 
-import os
+import json
 import random
-import re
-import time
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
-from dyadlab.errors import DyadlabError
+from dyadlab.engines.server.completion import counted_tokens
+from dyadlab.engines.server.failures import Failure, ServerError, error_in, retry_after, status_of
+from dyadlab.engines.server.keys import Key
+from dyadlab.engines.server.ledger import TIMEOUT, Ledger, Tokens
+from dyadlab.engines.server.workers import Workers
 from dyadlab.study.models import Model
+from dyadlab.study.vendors import Fields
 
 ATTEMPTS = 8
+FIRST_WAIT = 1.0  # seconds, doubled with each attempt
 LONGEST_WAIT = 900
-_RETRIED = {408, 409, 429, 500, 502, 503, 504, 529}
-
-
-class ServerError(DyadlabError):
-    """`error` is the error object of the server's reply, as far as it has one."""
-
-    def __init__(self, text: str, error: dict[str, Any]) -> None:
-        super().__init__(text)
-        self.error = error
+_ATTEMPTS_AT_SILENCE = 3  # for a server that has never answered, and is most likely not running
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
 class ServerClient:
-    def __init__(self, name: str, model: Model, concurrency: int) -> None:
-        self.name, self._url = name, httpx.URL(str(model.url))
-        self._key = os.environ.get(model.key_env, "").strip() if model.key_env else ""
-        if model.key_env and not re.fullmatch(r"[!-~]+", self._key):
-            raise DyadlabError(f"{name} needs its key in the environment variable {model.key_env}.")
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        if self._key and "api-version" in self._url.params:  # Azure's own header
-            headers["api-key"] = self._key
+    def __init__(self, name: str, model: Model, workers: Workers, ledger: Ledger | None) -> None:
+        self.name, self.model, self.key = name, model, Key(name, model)
+        self._workers, self._ledger, self._url = workers, ledger, httpx.URL(str(model.url))
         self._root = self._url.path.rstrip("/")
         if model.server == "ollama":  # its native API lies beside the compatible one
             self._root = self._root.removesuffix("/v1")
         self._http = httpx.Client(
-            headers=headers,
-            timeout=httpx.Timeout(600, connect=10),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=concurrency),
+            headers=self._headers(),
+            timeout=httpx.Timeout(TIMEOUT, connect=10),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=workers.count),
         )
         self._has_answered = False
 
-    def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        """The JSON reply to a POST, or with no body to a GET. Passing failures are retried."""
+    def _headers(self) -> dict[str, str]:
+        if not self.key.value:
+            return {}
+        headers = {"Authorization": f"Bearer {self.key.value}"}
+        # Azure may also stand behind a gateway's address, where only the query gives it away.
+        header = "api-key" if "api-version" in self._url.params else self.model.vendor.key_header
+        return headers | {header: self.key.value} if header else headers
+
+    def ask(self, path: str, body: Fields | None = None, most: Tokens | None = None) -> Any:
+        """Return the JSON reply to a POST, or with no body to a GET. Raises the last `Failure`.
+
+        A request that is billed says the `most` that it can use.
+        """
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass),
+            stop=self._gives_up,
+            wait=_back_off,
+            sleep=self._workers.pause,
+            reraise=True,
+        )
+        return retrying(self._send_on_account, path, body, most)
+
+    def error(self, problem: str, cure: str = "") -> ServerError:
+        return ServerError(f"{self.name} at {self._url}: {self.quote(problem)} {cure}".strip())
+
+    def quote(self, text: str) -> str:
+        """Return a server's text as one short line that is safe to print."""
+        return " ".join(self.key.redact(text).split())[:400].encode(errors="replace").decode()
+
+    def _gives_up(self, state: RetryCallState) -> bool:
+        attempts = ATTEMPTS if self._has_answered else _ATTEMPTS_AT_SILENCE
+        return state.attempt_number >= attempts or state.upcoming_sleep > LONGEST_WAIT
+
+    def _send_on_account(self, path: str, body: Fields | None, most: Tokens | None) -> Any:
+        if not (self._ledger and most):
+            return self._send(path, body)
+        entry = self._ledger.reserve(self.name, most, self._workers.pause)
+        try:
+            reply = self._send(path, body)
+        except Failure as failure:
+            self._ledger.settle(entry, None if failure.may_be_billed else Tokens())
+            raise
+        self._ledger.settle(entry, counted_tokens(reply))
+        return reply
+
+    def _send(self, path: str, body: Fields | None) -> Any:
         url = self._url.copy_with(path=f"{self._root}/{path}")
-        for attempt in range(ATTEMPTS):
-            wait = 2**attempt * random.uniform(0.5, 1)
-            error: dict[str, Any] = {}
-            try:
-                response = self._http.request("GET" if body is None else "POST", url, json=body)
-            except httpx.TransportError as failure:
-                problem = f"no answer ({type(failure).__name__}). Is the server running?"
-                refused = isinstance(failure, httpx.ConnectError)
-                if refused and attempt >= 2 and not self._has_answered:
-                    break
-            else:
-                reply, error = _parsed(response)
-                if response.is_success and not error:
-                    self._has_answered = True
-                    return reply
-                problem = f"HTTP {response.status_code}: {response.text}"
-                if "insufficient_quota" in (error.get("code"), error.get("type")):
-                    problem = "the account's quota is spent. Add credit and run the command again."
-                    break
-                # A router passes its provider's failure on inside HTTP 200.
-                status = error.get("code") if response.is_success else response.status_code
-                wait = max(wait, retry_after(response.headers.get("Retry-After", "")))
-                if status not in _RETRIED or wait > LONGEST_WAIT or quoted_reply(error) is not None:
-                    break
-            if attempt + 1 < ATTEMPTS:
-                time.sleep(wait)
-        raise self.failure(problem, error)
+        try:
+            response = self._http.request("GET" if body is None else "POST", url, json=body)
+        except _NEVER_SENT as error:
+            raise Failure(f"no answer ({type(error).__name__}). Is the server running?") from None
+        except httpx.RequestError as error:
+            self._has_answered = True
+            raise Failure(f"a broken reply ({type(error).__name__}).", was_answered=True) from None
+        self._has_answered = True
+        return self._parse(response)
 
-    def redacted(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
-
-    def failure(self, problem: str, error: dict[str, Any] | None = None) -> ServerError:
-        text = " ".join(self.redacted(problem).split())[:400]
-        return ServerError(f"{self.name} at {self._url}: {text}", error or {})
+    def _parse(self, response: httpx.Response) -> Any:
+        text = response.content.decode(errors="replace")
+        try:
+            reply = json.loads(text)
+        except ValueError:
+            reply = None
+        error = error_in(reply)
+        if response.is_success and reply is not None and not error:
+            return reply
+        status: int | None = response.status_code
+        if response.is_success:
+            status = status_of(error) if error else None
+        raise Failure(
+            self.key.redact(f"HTTP {response.status_code}: {text}"),
+            status,
+            self.key.redact_reply(str((error or {}).get("message"))),
+            retry_after(response.headers.get("Retry-After", "")),
+            was_answered=response.is_success and (not error or "choices" in reply),
+        )
 
 
-def _parsed(response: httpx.Response) -> tuple[Any, dict[str, Any]]:
-    """The reply, and the error that it carries."""
-    try:
-        reply = response.json()
-    except ValueError:
-        return None, {"message": "not JSON"}
-    error = reply.get("error") if isinstance(reply, dict) else None
-    return reply, error if isinstance(error, dict) else {"message": error} if error else {}
-
-
-def quoted_reply(error: dict[str, Any]) -> str | None:
-    """Some builds of llama-server fail on a stray byte from their model, and quote its reply."""
-    quoted = re.fullmatch(r"(?s)Failed to parse input at pos \d+: (.*)", str(error.get("message")))
-    return quoted[1] if quoted else None
-
-
-def retry_after(header: str) -> float:
-    """Seconds to wait, from either form of the header; 0 if it is unreadable."""
-    if re.fullmatch(r"\d+(\.\d+)?", header.strip()):
-        return float(header)
-    try:
-        return parsedate_to_datetime(header).timestamp() - time.time()
-    except ValueError:
-        return 0.0
+def _back_off(state: RetryCallState) -> float:
+    failure = state.outcome.exception() if state.outcome else None
+    asked_for = failure.retry_after if isinstance(failure, Failure) else 0
+    return max(asked_for, FIRST_WAIT * 2.0 ** (state.attempt_number - 1) * random.uniform(0.5, 1))

@@ -2,31 +2,47 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from dyadlab.engines.base import (
-    TOP_LOGPROBS,
     Chat,
+    Message,
     Place,
     Reply,
     Request,
     Score,
     without_system_role,
 )
-from dyadlab.engines.server.apis import Completion, OllamaApi, OpenAiApi
+from dyadlab.engines.server.apis import Api, OllamaApi, OpenAiApi
 from dyadlab.engines.server.client import ServerClient
-from dyadlab.engines.server.settings import check_can_be_left, left_to_server, sampler_fields
-from dyadlab.errors import DyadlabError
+from dyadlab.engines.server.completion import Completion, TopLogprobs
+from dyadlab.engines.server.kept import KeptReplies
+from dyadlab.engines.server.labels import LabelTree
+from dyadlab.engines.server.ledger import Ledger
+from dyadlab.engines.server.settings import (
+    OFF,
+    check_can_be_left,
+    left_to_server,
+    sampler_fields,
+    scoring_fields,
+)
+from dyadlab.engines.server.unusable import (
+    LatestErrors,
+    Unusable,
+    lack_of_answer,
+    lack_of_logprobs,
+    lack_of_text,
+)
+from dyadlab.engines.server.workers import Workers
 from dyadlab.files import digest
 from dyadlab.study.config import Sampler
-from dyadlab.study.models import NO_THINKING, Model
-from dyadlab.thinking import holds_thought, split_thought, without_thought
+from dyadlab.study.models import Model
+from dyadlab.study.vendors import Fields
+from dyadlab.thinking import holds_thought, split_thought
 
-T = TypeVar("T")
-_LIKELY = math.log(0.01)
+Answer = TypeVar("Answer", Reply, Score)
+Lack = Callable[[Completion], str | None]  # says what makes a reply unusable for its purpose
 
 
 class HttpEngine:
@@ -39,25 +55,24 @@ class HttpEngine:
         context_tokens: int = 8192,
         varied: Collection[str] = (),
         tokens_after_thought: int | None = None,
+        kept: KeptReplies | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         """`varied` are the sampler's settings in which a variant differs from the baseline.
 
         `tokens_after_thought` turns native reasoning on, and is the room left for the answer.
         """
         self.name, self.model, self.sampler, self.concurrency = name, model, sampler, concurrency
-        self._client, self._varied = ServerClient(name, model, concurrency), varied
-        self._left = set(left_to_server(model, sampler))
-        self._completions: list[Completion] = []
-        self._tokens_after_thought = tokens_after_thought
+        self._context_tokens, self._tokens_after_thought = context_tokens, tokens_after_thought
+        self._workers, self._kept = Workers(concurrency), kept or KeptReplies()
+        self._client = ServerClient(name, model, self._workers, ledger)
+        self._left, self._varied = set(left_to_server(model, sampler)), varied
+        self._completions: dict[str, Completion] = {}  # since the last reset, by their keys
+        self._unusable: set[str] = set()  # the keys of those that cost a turn
+        self._errors = LatestErrors()
         self._answers: dict[Place, Reply] = {}  # those that came with a thought, until asked for
-
-        def api(entry: Model) -> OpenAiApi | OllamaApi:
-            if model.server == "ollama":
-                return OllamaApi(self._client, entry, context_tokens)
-            return OpenAiApi(self._client, entry, self._leave_to_server)
-
-        self._api = api(model.with_thinking(False) if tokens_after_thought else model)
-        self._thinking_api = api(model.with_thinking(True))
+        self._api = self._open_api(model.with_thinking(0) if tokens_after_thought else model)
+        self._thinking_apis: dict[int, Api] = {}  # by the length of thought
         if isinstance(self._api, OllamaApi):
             matters = sampler.repeat_penalty != 1 or "repeat_penalty" in varied
             if matters and not self._api.applies_penalty():
@@ -71,17 +86,19 @@ class HttpEngine:
         self._answers.clear()
 
     def provenance(self) -> dict[str, Any]:
-        done, sent = self._completions, sampler_fields(self.model, self.sampler)
+        done, sent = self._completions.values(), sampler_fields(self.model, self.sampler)
         return {
             "engine": self.model.server,
-            "build": self._client.redacted(", ".join(sorted({c.build for c in done} - {""}))),
-            "providers": sorted({str(c.provider) for c in done if c.provider}),
+            "build": ", ".join(sorted({c.build for c in done} - {""})),
+            "providers": sorted({c.provider for c in done if c.provider}),
             "device": "server",
             "sampler_sent": {key: value for key, value in sent.items() if key not in self._left},
             "sampler_left_to_server": {k: getattr(self.sampler, k) for k in sorted(self._left)},
+            "ignored": sorted({field for c in done for field in c.unheeded} - OFF.keys()),
+            "top_logprobs": max((len(c.top_logprobs or ()) for c in done), default=0),
             "tokens": {
-                "prompt": sum(c.prompt_tokens for c in done),
-                "generated": sum(c.generated_tokens for c in done),
+                "prompt": sum(c.tokens.prompt for c in done),
+                "generated": sum(c.tokens.generated for c in done),
             },
         }
 
@@ -91,111 +108,98 @@ class HttpEngine:
     def score(self, requests: Sequence[Request]) -> list[Score]:
         return self._each(self._score, requests)
 
+    def _open_api(self, model: Model) -> Api:
+        if model.server == "ollama":
+            return OllamaApi(self._client, model, self._context_tokens)
+        return OpenAiApi(self._client, model, self._leave_to_server)
+
     def _leave_to_server(self, setting: str) -> None:
         check_can_be_left(self.name, self.model, self.sampler, [setting], self._varied)
         self._left.add(setting)
 
-    def _each(self, work: Callable[[Request], T], requests: Sequence[Request]) -> list[T]:
-        pool = ThreadPoolExecutor(self.concurrency)
-        try:
-            return list(pool.map(work, requests))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _each(self, work: Callable[[Request], Answer], requests: Sequence[Request]) -> list[Answer]:
+        """Answer requests side by side, and stop the job if most of them fail."""
+        answers = []
+        # They are judged in their own order and not as they arrive, since failures come sooner.
+        with self._workers.map(work, requests) as results:
+            for answer in results:
+                answers.append(answer)
+                self._errors.add(answer.error)
+                if self._errors.are_too_many(ends_batch=len(answers) == len(requests)):
+                    break
+            else:
+                return answers
+        self._kept.forget(self._unusable)  # so that a server that has been mended is asked again
+        raise self._client.error(*self._errors.summary())
 
     def _generate(self, request: Request) -> Reply:
         fields = sampler_fields(self.model, self.sampler) | {"max_tokens": request.max_tokens}
-        if self._tokens_after_thought and request.place.phase == "action":
-            return self._answers.pop(request.place)
-        if self._tokens_after_thought and request.place.phase == "thought":
-            fields["max_tokens"] += self._tokens_after_thought
-            return self._think(request, fields)
-        return _reply(*self._answer(request, fields)[:2])
+        phase = request.place.phase
+        try:
+            if self._tokens_after_thought and phase == "action":
+                return self._answers.pop(request.place)
+            if self._tokens_after_thought and phase == "thought":
+                fields["max_tokens"] += self._tokens_after_thought
+                return self._think(request, fields)
+            lack = partial(lack_of_answer, model=self.model, may_be_thought=phase == "thought")
+            completion = self._complete(self._api, request, fields, [lack, lack_of_text])
+            return Reply(completion.text or "", completion.cut_off)
+        except Unusable as error:
+            reply = Reply("", None, withheld=True, error=str(error))
+            if self._tokens_after_thought and phase == "thought":
+                self._answers[request.place._replace(phase="action")] = reply
+            return reply
 
-    def _think(self, request: Request, fields: dict[str, Any]) -> Reply:
-        """No API lets us hand a thought back, so one request gets it and the answer after it."""
-        text, cut_off, thought, *_ = self._complete(self._thinking_api, request, fields)
-        hidden = thought == ""
-        if thought is None and text and holds_thought(text):  # the server left it in the text
+    def _think(self, request: Request, fields: Fields) -> Reply:
+        """Get a thought and the answer after it at once, since no API lets us hand one back."""
+        thinker = self._open_api(self.model.with_thinking(request.max_tokens))
+        api = self._thinking_apis.setdefault(request.max_tokens, thinker)
+        completion = self._complete(api, request, fields)
+        text, cut_off, thought = completion.text, completion.cut_off, completion.thought
+        if self.model.vendor.hides_thought:
+            thought = thought or ""
+        is_hidden = thought == ""
+        if not thought and text and holds_thought(text):  # the server left it in the text
             thought, text = (part.strip() for part in split_thought(text))
         elif thought is None and cut_off:  # before any tag, so the text is all thought
             thought, text = (text or "").strip(), None
-        self._answers[request.place._replace(phase="action")] = _reply(text, cut_off)
-        return _reply(thought, cut_off and not (text or "").strip())._replace(withheld=hidden)
+        self._answers[request.place._replace(phase="action")] = Reply(text or "", cut_off)
+        return Reply(thought or "", cut_off and not (text or "").strip(), withheld=is_hidden)
 
     def _score(self, request: Request) -> Score:
-        # With the sampler off, the answer is raw whether a server reports before or after it.
-        fields = sampler_fields(self.model, Sampler(temperature=1, top_k=0))
-        fields |= {"max_tokens": 1, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
-        if self.model.server in ("llama-server", "ollama"):
-            fields["temperature"] = 0  # they report raw values anyway, and this spares a sort
-        listed = self._answer(request, fields).top_logprobs
+        prompt_hash = digest(request.chat)[:16]
+        tree = LabelTree(request.labels, partial(self._top_after, request), self._api.can_continue)
         try:
-            top = [(entry["token"], float(entry["logprob"])) for entry in listed]
-            return read_top_logprobs(top, request.labels, digest(request.chat)[:16])
-        except (KeyError, TypeError, ValueError):
-            raise DyadlabError(
-                f"The server of {self.name} returned no log-probabilities, which forced decoding "
-                "and replay need. Set `decoding: free` and `stages: [behaviour]`."
-            ) from None
+            return tree.score(prompt_hash)
+        except Unusable as error:
+            logits: Any = (math.nan,) * len(request.labels)
+            return Score(logits, 0.0, True, prompt_hash, error=str(error))
+
+    def _top_after(self, request: Request, prefix: str) -> TopLogprobs:
+        """Return the likeliest tokens that follow when the answer begins with a prefix."""
+        fields = scoring_fields(self.model, continuing=bool(prefix))
+        lacks: list[Lack] = [lack_of_logprobs]
+        if prefix:
+            request = request._replace(chat=(*request.chat, Message("assistant", prefix)))
+        else:
+            lacks.insert(0, partial(lack_of_answer, model=self.model, may_be_thought=False))
+        return self._complete(self._api, request, fields, lacks).top_logprobs or []
 
     def _complete(
-        self, api: OpenAiApi | OllamaApi, request: Request, fields: dict[str, Any]
+        self, api: Api, request: Request, fields: Fields, lacks: Sequence[Lack] = ()
     ) -> Completion:
+        """Return the kept reply to a request, or else buy and keep one. Raises if it's unusable."""
         chat = request.chat if self.model.system_role else without_system_role(request.chat)
-        messages = [message._asdict() for message in chat]
-        seed = int(request.place.draw() * 2**31)
-        try:
-            completion = api.complete(messages, fields | {"seed": seed})
-            if not all(isinstance(t, str | None) for t in (completion.text, completion.thought)):
-                raise TypeError("its content is not text")
-        except (KeyError, IndexError, TypeError, AttributeError) as error:
-            raise self._client.failure(f"its answer is no chat completion ({error!r})") from None
-        self._completions.append(completion._replace(top_logprobs=None))
+        fields = fields | {"seed": int(request.place.draw() * 2**31)}
+        key = digest(self.name, request.place, chat, fields)
+        if (completion := self._kept.get(key)) is None:
+            completion = api.complete([message._asdict() for message in chat], fields)
+            self._kept.add(key, self.name, completion)
+        self._completions[key] = completion
+        for setting in OFF.keys() & completion.unheeded:
+            self._leave_to_server(setting)
+        for error in (completion.error, *(lack(completion) for lack in lacks)):
+            if error:
+                self._unusable.add(key)
+                raise Unusable(error)
         return completion
-
-    def _answer(self, request: Request, fields: dict[str, Any]) -> Completion:
-        completion = self._complete(self._api, request, fields)
-        text = (completion.text or "").strip()
-        spent = completion.thought is not None
-        # A scratchpad is private, so it may well be all thought.
-        if holds_thought(text) and request.place.phase != "thought":
-            spent, text = True, without_thought(text).strip()
-        if spent and not text:
-            hosted = self.model.server == "openai"
-            cure = "request: {reasoning_effort: none}" if hosted else NO_THINKING
-            raise DyadlabError(
-                f"{self.name} spends its first tokens on thought, and gives no answer in them. "
-                f"Give the model `{cure}`, or choose one whose thinking can be turned off. To let "
-                "it think before its actions, set `reasoning: native`."
-            )
-        return completion
-
-
-def _reply(text: str | None, cut_off: bool | None) -> Reply:
-    return Reply((text or "").encode(errors="ignore").decode(), cut_off, withheld=text is None)
-
-
-def read_top_logprobs(
-    top: Sequence[tuple[str, float]], labels: tuple[str, str], prompt_hash: str
-) -> Score:
-    """The paper's censoring rule: an unlisted label takes its value nearest to P(A) = 0.5.
-
-    It is no likelier than the last token listed, nor than all unlisted tokens together.
-    """
-    # "A" and " A" are two tokens, and the same answer.
-    spellings = [[p for token, p in top if token.strip() == label] for label in labels]
-    found = [float(np.logaddexp.reduce(each)) if each else None for each in spellings]
-    for label in (label for label, p in zip(labels, found) if p is None):
-        starts = [t.strip() for t, p in top if p > _LIKELY and t.strip() not in ("", *labels)]
-        if any(map(label.startswith, starts)):
-            raise DyadlabError(
-                f"The label '{label}' seems to be several tokens, and a server reports only the "
-                "first. Choose other `labels`, or set `decoding: free`."
-            )
-    unlisted = 1 - sum(math.exp(p) for _, p in top)
-    bound = min(p for _, p in top)
-    if unlisted > 1e-6:  # any less is lost in the rounding of the listed ones
-        bound = min(bound, math.log(unlisted))
-    first, second = (bound if p is None else p for p in found)
-    mass = sum(math.exp(p) for p in found if p is not None)
-    return Score((first, second), min(1.0, mass), None in found, prompt_hash)

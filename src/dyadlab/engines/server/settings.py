@@ -1,29 +1,26 @@
-"""Which sampler settings each kind of server honours."""
+"""Telling a server the study's sampler, and refusing a setting that it can't honour."""
 
 from collections.abc import Collection
-from typing import Any
 
+from dyadlab.engines.base import TOP_LOGPROBS
 from dyadlab.errors import DyadlabError
 from dyadlab.study.config import Sampler
 from dyadlab.study.models import Model
+from dyadlab.study.vendors import Fields
 
+OFF = {"top_k": 0, "min_p": 0.0, "repeat_penalty": 1.0, "temperature": 1.0, "top_p": 1.0}
 _PENALTY = {"repeat_penalty", "repeat_last_n"}
-_HONOURED = {
-    "llama-server": {"top_k", "min_p", *_PENALTY},
-    "ollama": {"top_k", "min_p", *_PENALTY},
-    # Its repetition_penalty spans the whole chat, so it can stand in only for no penalty.
-    "vllm": {"top_k", "min_p"},
-    "openai": set(),
-}
-_OFF = {"top_k": 0, "min_p": 0.0, "repeat_penalty": 1.0, "temperature": 1.0, "top_p": 1.0}
 
 
 def left_to_server(model: Model, sampler: Sampler) -> list[str]:
-    """The settings that this kind of server can't be told."""
-    left = [
-        key for key in ("top_k", "min_p", "repeat_penalty") if key not in _HONOURED[model.server]
-    ]
-    return [] if model.server == "vllm" and sampler.repeat_penalty == 1 else left
+    """Return the settings that this kind of server can't be told."""
+    vendor = model.vendor
+    honoured = set(vendor.sampler)
+    if sampler.repeat_penalty == vendor.fixed_sampler.get("repetition_penalty"):
+        honoured.add("repeat_penalty")
+    if sampler.temperature > vendor.highest_temperature:
+        honoured.remove("temperature")
+    return [key for key in OFF if key not in honoured]
 
 
 def check_sampler(
@@ -42,16 +39,16 @@ def check_can_be_left(
     name: str, model: Model, sampler: Sampler, left: Collection[str], varied: Collection[str]
 ) -> None:
     """Refuse to leave a setting to the server unless it is off, or the model's entry allows it."""
-    server = f"{name}: its server, of kind '{model.server}',"
+    server = f"{name}: its server, of kind '{model.kind}',"
     unheeded = {*left, *(_PENALTY if "repeat_penalty" in left else ())}
     if changed := sorted(unheeded.intersection(varied)):
         raise DyadlabError(
             f"{server} can't honour {' or '.join(changed)}, so a variant can't change it there. "
             "Leave the variant out, or keep it to other `models`."
         )
-    refused = [key for key in left if getattr(sampler, key) != _OFF[key]]
+    refused = [key for key in left if getattr(sampler, key) != OFF[key]]
     if refused and not model.accept_server_sampler:
-        off = ", ".join(f"{key}: {_OFF[key]:g}" for key in refused)
+        off = ", ".join(f"{key}: {OFF[key]:g}" for key in refused)
         raise DyadlabError(
             f"{server} can't honour {' or '.join(refused)}. Set `sampler: {{{off}}}`, or give the "
             "model `accept_server_sampler: true` to play with the server's own values and have "
@@ -59,13 +56,25 @@ def check_can_be_left(
         )
 
 
-def sampler_fields(model: Model, sampler: Sampler) -> dict[str, Any]:
-    fields: dict[str, Any] = {"temperature": sampler.temperature, "top_p": sampler.top_p}
-    fields |= {"frequency_penalty": 0, "presence_penalty": 0}
-    fields |= {key: getattr(sampler, key) for key in sorted(_HONOURED[model.server])}
-    if model.server == "llama-server":
-        fields["samplers"] = ["penalties", "top_k", "top_p", "min_p", "temperature"]
-    if model.server == "vllm":
-        fields["top_k"] = sampler.top_k or -1
-        fields["repetition_penalty"] = 1.0
-    return fields
+def sampler_fields(model: Model, sampler: Sampler) -> Fields:
+    """Return a request's fields for the sampler, without those that the server assumes anyway."""
+    vendor, left = model.vendor, left_to_server(model, sampler)
+    fields = {}
+    for key in vendor.sampler:
+        value = getattr(sampler, key)
+        is_off = value == OFF.get(key)
+        if key not in left and not (is_off and key in vendor.off_by_default):
+            fields[key] = vendor.off_values.get(key, value) if is_off else value
+    return fields | vendor.fixed_sampler
+
+
+def scoring_fields(model: Model, continuing: bool) -> Fields:
+    """Return the fields that ask for the likeliest next tokens, of a new answer or a begun one."""
+    vendor = model.vendor
+    # With the sampler off, they are raw whether a server reports them before or after it.
+    fields = sampler_fields(model, Sampler(temperature=1, top_k=0)) | vendor.scoring
+    if continuing:
+        fields |= vendor.continuation or {}
+    if vendor.logprobs == "count":
+        return fields | {"logprobs": TOP_LOGPROBS}
+    return fields | {"logprobs": True, "top_logprobs": TOP_LOGPROBS}

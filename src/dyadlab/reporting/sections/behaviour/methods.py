@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from dyadlab.analysis.report import Report
+from dyadlab.money import money
 from dyadlab.reporting.wording import Row, in_sentence, listing
 
 _WELCH = "Welch's t, with half a pseudo-dyad added at each end of the scale"
@@ -102,6 +103,7 @@ def _sampling(report: Report, config: Row) -> Iterator[str]:
             f"{_sampler(config['sampler'], left)}"
         )
         yield f"{text}; the server chose its own {listing(left)}." if left else f"{text}."
+        yield from _usage(report, name, player.get("price"))
     if config["decoding"] == "free":
         yield (
             f"Actions were parsed from up to {config['action_tokens']} freely sampled tokens with "
@@ -111,6 +113,18 @@ def _sampling(report: Report, config: Row) -> Iterator[str]:
     yield "Actions were drawn between the two labels, by their probabilities at that temperature."
     if served:
         yield "A server gave those among the log-probabilities of its likeliest first tokens."
+
+
+def _usage(report: Report, model: str, price: Row | None) -> Iterator[str]:
+    rows = report["behaviour_provenance"].filter(model=model).drop_nulls("tokens_in")
+    if rows.is_empty():
+        return
+    sent, written = rows["tokens_in"].sum(), rows["tokens_out"].sum()
+    text = f"By its server's count, play took {sent:,} tokens in and {written:,} out"
+    if price:
+        cost = money(float(rows["cost"].sum()))
+        text += f", which cost {cost} at {price['input']:g} and {price['output']:g} a million"
+    yield f"{text}."
 
 
 def _sampler(sampler: Row, left_to_server: list[str]) -> str:
