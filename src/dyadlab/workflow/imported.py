@@ -57,8 +57,7 @@ def report_on(
             with Part(out, stage.name, stage.table_files, {}).writing():
                 if stage is BEHAVIOUR:
                     notes = warnings_table(("input", note) for note in loaded.notes)
-                    setups = provenance(loaded.cells, models={})
-                    ran = warnings_table(about_provenance(setups, loaded.cells))
+                    ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
                     tables["behaviour_warnings"].extend(notes).extend(ran)
                     Report(out).write_about(_describe(loaded, out, estimator, synthetic))
                 write_tables(out, tables)

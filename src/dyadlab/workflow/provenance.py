@@ -89,14 +89,14 @@ def _usage(engine: Metadata, model: Model | None) -> dict[str, float | None]:
     }
 
 
-def provenance(made: list[Metadata], models: Mapping[str, Model]) -> pl.DataFrame:
+def provenance(made: list[Metadata], models: Mapping[str, Model] | None = None) -> pl.DataFrame:
     """Make the table of what ran each model, and for how long, from the results' metadata."""
     rows = [
         {"model": model, "batch_size": block["batch_size"], "seconds": block["seconds"]}
         | {"dequantized": block.get("dequantized", False)}
         | {key: value for key, value in engine.items() if key in _SETUP or key == "threads"}
         | {"tokens": engine.get("tokens", {}).get("evaluated")}
-        | _usage(engine, models.get(model))
+        | _usage(engine, models.get(model) if models else None)
         | {"parsing": _parsing(metadata, block)}
         for metadata in made
         for block, model, engine in _engines([metadata])
