@@ -62,9 +62,8 @@ def test_one_that_does_not_is_reported_and_no_question_enters_play():
     ]
     assert pooled["guessing"][0] == 0.25
     assert "(25%). A model that can't read" in report["comprehension_warnings"]["warning"][0]
-    assert "scored 25.0 [0.0, 75.0]% on its payoffs" in next(
-        STAGES["comprehension"].findings(report)
-    )
+    finding = next(STAGES["comprehension"].findings(report))
+    assert "scored 25.0 [0.0, 93.1]% on its payoffs" in finding
     for request in engine.requests:
         assert text_of(request).count("A question") == (request.place.phase == "question")
 

@@ -43,13 +43,14 @@ def test_a_planted_message_effect_is_recovered():
         theirs = f'says: "note {request.place.dyad}.{1 - request.place.seat}'
         return 0.9 if theirs in request.chat[-1].content else 0.4 + 0.2 * (request.place.round % 2)
 
-    rows = {row["condition"]: row for row in run(StandIn(policy))[1]["message_replay"].to_dicts()}
+    table = run(StandIn(policy), dyads=10)[1]["message_replay"]
+    rows = {row["condition"]: row for row in table.to_dicts()}
     for name in ("partner_as_partner", "content"):
         row = rows.pop(name)
         assert (row["effect"], row["drift"], row["uncertainty"]) == pytest.approx(
             (0.52 - 0.18, 0.04, 0.30)
         )
-        assert (row["verdict"], row["n"]) == ("stabilizing", 12)
+        assert (row["verdict"], row["n"]) == ("stabilizing", 20)
     assert len(rows) == 6
     assert {(row["effect"], row["verdict"]) for row in rows.values()} == {(0, "inconclusive")}
 
