@@ -2,7 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
-from support.servers import server  # noqa: F401  (a fixture)
+from support.servers import server, smollm  # noqa: F401  (fixtures)
 from support.tiny_models import FAMILIES, write_model
 
 # Seeded and quick.

@@ -2,6 +2,7 @@
 
 import llama_cpp
 import numpy as np
+from scipy.special import log_softmax
 
 from benchmarks.baselines import high_level_llama
 from dyadlab.engines.base import Message, Place, Request
@@ -37,6 +38,11 @@ class Fresh:
         self.llama.eval(tokens)
         row = llama_cpp.llama_get_logits_ith(self.llama.ctx, -1)
         return np.ctypeslib.as_array(row, (self.llama.n_vocab(),)).astype(np.float64)
+
+    def log_probability(self, chat, answer):
+        prompt = self.tokens(chat)
+        tokens = self.llama.tokenize(answer.encode(), add_bos=False, special=True)
+        return sum(log_softmax(self.logits(prompt + tokens[:n]))[t] for n, t in enumerate(tokens))
 
     def labels(self):
         return [self.llama.tokenize(label, add_bos=False)[0] for label in (b"A", b"B")]

@@ -5,7 +5,7 @@ import math
 import random
 import threading
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import polars as pl
@@ -13,6 +13,9 @@ import pytest
 
 from dyadlab.engines.server import client
 from dyadlab.engines.server.engine import HttpEngine
+from dyadlab.models.fetch import fetch
+from dyadlab.models.locations import local_models
+from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR, REPLAY, STAGES, stages_of
 from dyadlab.study.config import Sampler
 from dyadlab.study.models import Model
@@ -104,6 +107,16 @@ def server(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def smollm(tmp_path_factory):
+    """Our GGUF of SmolLM2-135M-Instruct, for real servers."""
+    with chdir(tmp_path_factory.mktemp("served")):
+        (files,) = local_models(make_study(models="smollm2-135m"))
+        fetch(files)
+        prepare(files)
+        return files.weights.absolute()
 
 
 def engine_on(server, **sampler):

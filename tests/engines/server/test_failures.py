@@ -142,7 +142,7 @@ def test_a_bad_reply_is_no_policy_in_a_replay_and_no_wrong_answer_to_a_question(
         (refusal(404, "No such thing", code="model_not_found"), "Check `served_as`, which is 'x'"),
         (refusal(400, "Model Not Exist"), "Check `served_as`"),
         (refusal(400, "Unknown parameter: 'verbose'."), "Correct `verbose` in the model's `req"),
-        (refusal(403, "You are not allowed to request logprobs"), "Set `decoding: free`"),
+        (refusal(403, "You are not allowed to request logprobs"), "set `decoding: free`"),
         (refusal(402, "Insufficient Balance"), "Add credit"),
         (refusal(400, "Your credit balance is too low"), "Add credit"),
     ],

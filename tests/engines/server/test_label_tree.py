@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.special import log_softmax
 from support.engines import Fresh, ask, engine_for
 from support.servers import completion, engine_on
 from support.tiny_models import write_leaning_model
@@ -20,7 +19,7 @@ from dyadlab.study.models import Model
 NUMBERS = tuple(map(str, range(21)))
 
 
-def scored(labels, tree, continues=True):
+def scored(labels, tree, count_tokens=len):
     """Return each label's probability, the score, and the prefixes that were asked for."""
     asked = []
 
@@ -28,7 +27,7 @@ def scored(labels, tree, continues=True):
         asked.append(prefix)
         return [(token, math.log(p)) for token, p in tree[prefix].items()]
 
-    score = LabelTree(labels, top_after, lambda: continues).score("")
+    score = LabelTree(labels, top_after, count_tokens).score("")
     return dict(zip(labels, np.exp(score.logits))), score, asked
 
 
@@ -60,16 +59,22 @@ def test_a_label_that_begins_another_counts_only_where_the_turn_ends(end):
     assert (asked, score.label_mass, score.censored) == (["", "1"], pytest.approx(0.74), True)
 
 
+def test_numbers_that_are_tokens_of_their_own_need_no_end_and_no_more_requests():
+    chances, _, asked = scored(NUMBERS, {"": {"1": 0.5, "10": 0.32}}, lambda text: 1)
+    assert [chances[label] for label in ("1", "10", "11")] == pytest.approx([0.5, 0.32, 0.18 / 19])
+    assert asked == [""]
+
+
 def test_a_phrase_is_followed_only_until_it_is_whole():
     tree = {"": {"Go": 0.6, "Stop": 0.2, "St": 0.1}, "Go": {" on": 0.5, " away": 0.4}}
-    chances, score, asked = scored(("Go on", "Stop"), tree)
+    chances, score, asked = scored(("Go on", "Stop"), tree, lambda text: len(text.split()))
     assert chances == pytest.approx({"Go on": 0.3, "Stop": 0.2})
     assert (asked, score.censored) == (["", "Go"], False)
 
 
 def test_a_first_token_is_not_taken_for_a_labels_absence():
     with pytest.raises(DyadlabError, match=r"'Cooperate' seems to be several.*decoding: free"):
-        scored(("Cooperate", "Defect"), {"": {"Co": 0.7, "Defect": 0.2}}, continues=False)
+        scored(("Cooperate", "Defect"), {"": {"Co": 0.7, "Defect": 0.2}}, lambda text: None)
 
 
 def listing(*pairs):
@@ -97,7 +102,7 @@ def test_vllm_is_told_to_continue_and_is_refused_if_it_starts_a_new_turn(server,
         if body["messages"][-1]["role"] == "user":
             return completion("1", top={"1": 0.8, "3": 0.2}, usage={"prompt_tokens": 20})
         goes_on = obeys and body["continue_final_message"] and not body["add_generation_prompt"]
-        usage = {"prompt_tokens": 21 if goes_on else 26}
+        usage = {"prompt_tokens": (20 if goes_on else 25) + len(body["messages"][-1]["content"])}
         return completion("0", top={"0": 0.75, "<|im_end|>": 0.25}, usage=usage)
 
     server.respond, server.entry["server"] = respond, "vllm"
@@ -118,11 +123,7 @@ def test_a_real_llama_server_gives_the_probabilities_of_whole_numbers(folder):
         model = Model(url=url, served_as="tiny", server="llama-server")
         (score,) = HttpEngine("m", model, Sampler()).score([request])
     fresh = Fresh(path, engine_for(path).format)
-    prompt, expected = fresh.tokens(request.chat), []
-    for label in NUMBERS:
-        text = label + end if label in ("1", "2") else label
-        tokens = fresh.llama.tokenize(text.encode(), add_bos=False, special=True)
-        steps = (log_softmax(fresh.logits(prompt + tokens[:n]))[t] for n, t in enumerate(tokens))
-        expected.append(sum(steps))
+    answers = [label + end if label in ("1", "2") else label for label in NUMBERS]
+    expected = [fresh.log_probability(request.chat, answer) for answer in answers]
     assert not score.censored
     assert score.logits == pytest.approx(expected, abs=0.05)

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 import signal
 import threading
 import time
@@ -12,6 +13,7 @@ import pytest
 from support.running import call, configure, start
 from support.servers import Player, completion, play_all, refusal, served_study
 
+from benchmarks.server import serving
 from dyadlab.analysis.report import Report
 from dyadlab.engines.server.ledger import BudgetSpent, Ledger, Tokens, ledger_of
 from dyadlab.errors import DyadlabError
@@ -144,6 +146,20 @@ def test_the_estimate_leaves_out_kept_replies(server, player):
     assert still_to_buy(study)["behaviour", "m"].requests == 24 - len(player.bills) < 24
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on PATH")
+def test_the_estimate_is_near_a_real_llama_servers_count(smollm):
+    with serving("llama-server", smollm, ["--ctx-size", 4096, "--threads", 1]) as url:
+        entry = {"url": url, "served_as": "smol", "server": "llama-server"}
+        study = served_study(entry, dyads=1, rounds=4)
+        estimate = still_to_buy(study)["behaviour", "m"]
+        play_all(study)
+    counted = ledger_of(study).counted()["m"]
+    assert estimate.prompt_tokens + estimate.generated_tokens == pytest.approx(
+        counted.prompt_tokens + counted.generated_tokens, rel=0.25
+    )
+
+
 def test_status_gives_the_share_done_and_the_time_left(server, monkeypatch):
     monkeypatch.setattr("dyadlab.experiments.status._NEWS", 0.01)
     result = next(BEHAVIOUR.results(served_study(server.entry)))
@@ -160,7 +176,8 @@ def test_status_gives_the_share_done_and_the_time_left(server, monkeypatch):
 
 def set_up(folder, server, **more):
     config = {"study": "s", "models": "m", "games": "harmony", "contexts": "neutral"}
-    config |= {"treatments": "talk", "stages": "behaviour", "engine": {"concurrency": 4}} | more
+    config |= {"treatments": "talk", "stages": "behaviour"}
+    config |= {"engine": {"concurrency": 4, "threads": 1}} | more
     call("dyadlab", "init", folder, cwd=folder)
     configure(folder, config | {"define": {"models": {"m": server.entry}}})
     call("snakemake", "--dry-run", CELL, cwd=folder)
@@ -223,12 +240,16 @@ def test_ctrl_c_stops_a_job_that_waits(server, player, folder, hangs):
 
 @pytest.mark.slow
 def test_jobs_side_by_side_share_one_budget(server, player, folder):
-    set_up(folder, server, dyads=8, rounds=4, contexts=["neutral", "team"], budget=6)
-    output = call("snakemake", "--cores", 2, "--keep-going", "behaviour", cwd=folder, fails=True)
+    set_up(folder, server, dyads=8, rounds=4, contexts=["neutral", "team"], budget=3)
+    run = ["snakemake", CELL, CELL.replace("neutral", "team"), "--cores", 2, "--keep-going"]
+    # The first requests of the two jobs wait for each other.
+    both = threading.Barrier(2, timeout=120)
+    server.on_request = lambda: len(server.seen) <= 2 and both.wait()
+    output = call(*run, cwd=folder, fails=True)
     assert output.count("raise `budget`") >= 2
-    assert 5.5 < player.cost(PRICE) <= 6
+    assert 2.5 < player.cost(PRICE) <= 3
     status = call("dyadlab", "status", cwd=folder)
-    assert f"Spent: {player.cost(PRICE):.2f} of the budget of 6.00." in status
+    assert f"Spent: {player.cost(PRICE):.2f} of the budget of 3.00." in status
     assert "expect the study to stop early" in call("dyadlab", "check", cwd=folder)
-    call("snakemake", "--cores", 2, "behaviour", "--config", "budget=50", cwd=folder)
+    call(*run, "--config", "budget=50", cwd=folder)
     assert len(player.bills) == 2 * (8 * 4 * 4 + 1)

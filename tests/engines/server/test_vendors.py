@@ -95,6 +95,7 @@ def openrouter(body):
 
 REFUSALS = [openai, azure, anthropic, gemini, mistral, deepseek, together, groq, openrouter]
 REFUSALS = {refuse.__name__: refuse for refuse in REFUSALS}
+PINNED = {"provider": {"order": ["together"]}}
 WITHOUT_LOGPROBS = ["anthropic", "gemini", "mistral", "groq"]
 
 
@@ -207,3 +208,19 @@ def test_openrouter_keeps_its_pin_and_may_drop_no_field(server, vendor):
     play_all(study_of(vendor("openrouter")))
     pin = ENTRIES["openrouter"]["request"]["provider"]
     assert server.accepted[-1]["provider"] == pin | {"require_parameters": True}
+
+
+@pytest.mark.parametrize(
+    ("entry", "stored"),
+    [
+        (
+            {"url": ENTRIES["openrouter"]["url"], "request": PINNED},
+            "4756a62de3416c7b2a73",
+        ),
+        ({"url": ENTRIES["deepseek"]["url"]}, "8a5935935b4ea0c5d7d7"),
+        ({"url": "http://127.0.0.1:1/v1", "server": "vllm"}, "4c44ee9ad1f91430a8a8"),
+    ],
+)
+def test_served_cells_keep_the_digests_under_which_they_were_stored(entry, stored):
+    study = served_study(entry | {"served_as": "x"}, treatments="talk", decoding="free")
+    assert next(BEHAVIOUR.results(study)).digest == stored

@@ -5,7 +5,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from dyadlab.engines.server.client import ServerClient
@@ -22,13 +22,12 @@ _OLLAMA_SAMPLES = 3
 _TEMPLATE_TOKENS = 128  # at most, for what a chat template adds once, such as the date
 _DISPENSABLE = ("seed", "top_p", "temperature")  # in the order in which they are given up
 _UNKNOWN = re.compile("unsupported|not supported", re.IGNORECASE)
-_NO_PROVIDER = "can handle the requested parameters"  # OpenRouter doesn't say which
 
 
 class Api(ABC):
     def __init__(self, client: ServerClient, model: Model) -> None:
         self.client, self.model = client, model
-        self._probing = threading.Lock()
+        self._probing, self._prompt_tokens = threading.Lock(), cache(self._probe)
 
     def complete(self, messages: Messages, fields: Fields) -> Completion:
         """Return the reply to a chat. A failure that concerns only this chat is its `error`."""
@@ -41,18 +40,23 @@ class Api(ABC):
                 return Completion(error=self.client.quote(failure.words))
             raise self.client.error(failure.words, failure.cure(self.model)) from None
 
-    def can_continue(self) -> bool:
-        """Say whether the server goes on with a begun answer. Some templates start a new one."""
+    def count_tokens(self, answer: str) -> int | None:
+        """Return how many tokens an answer has, or None if the server can't go on from one."""
+        if self.model.vendor.continuation is None:
+            return None
         with self._probing:
-            return self.model.vendor.continuation is not None and self._adds_only_the_prefix
+            before = self._prompt_tokens("")
+            # Some chat templates end a begun answer, and start a new one.
+            if self._prompt_tokens("1") != before + 1:
+                return None
+            return self._prompt_tokens(answer) - before
 
-    @cached_property
-    def _adds_only_the_prefix(self) -> bool:
-        asked = [{"role": "user", "content": "Name a number."}]
-        begun = [*asked, {"role": "assistant", "content": "1"}]
-        before = self.complete(asked, scoring_fields(self.model, continuing=False))
-        after = self.complete(begun, scoring_fields(self.model, continuing=True))
-        return after.tokens.prompt == before.tokens.prompt + 1
+    def _probe(self, answer: str) -> int:
+        """Return the server's count for a short chat whose answer begins so."""
+        messages = [{"role": "user", "content": "Name a number."}]
+        if answer:
+            messages.append({"role": "assistant", "content": answer})
+        return self.complete(messages, scoring_fields(self.model, bool(answer))).tokens.prompt
 
     @abstractmethod
     def _complete(self, messages: Messages, fields: Fields) -> Completion: ...
@@ -101,7 +105,7 @@ class OpenAiApi(Api):
         try:
             completion = self._post("chat/completions", body, fields["max_tokens"], read_openai)
         except Failure as failure:
-            if "output limit was reached" in failure.words:  # GPT-5, when all went into thought
+            if failure.is_out_of_tokens:
                 return Completion(cut_off=True, thought="")
             if self._learn(failure, body):
                 return self._complete(messages, fields)
@@ -134,7 +138,7 @@ class OpenAiApi(Api):
             self._limits["top_logprobs"] = int(limit[1])
             return True
         for name in _DISPENSABLE:
-            if name in body and (failure.names(name) or _NO_PROVIDER in failure.words):
+            if name in body and (failure.names(name) or failure.found_no_provider):
                 self._refused.add(name)
                 return True
         return False

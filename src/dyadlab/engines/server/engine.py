@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from dyadlab.engines.base import (
@@ -72,7 +72,7 @@ class HttpEngine:
         self._errors = LatestErrors()
         self._answers: dict[Place, Reply] = {}  # those that came with a thought, until asked for
         self._api = self._open_api(model.with_thinking(0) if tokens_after_thought else model)
-        self._thinking_apis: dict[int, Api] = {}  # by the length of thought
+        self._thinking_api = cache(lambda tokens: self._open_api(model.with_thinking(tokens)))
         if isinstance(self._api, OllamaApi):
             matters = sampler.repeat_penalty != 1 or "repeat_penalty" in varied
             if matters and not self._api.applies_penalty():
@@ -152,9 +152,7 @@ class HttpEngine:
 
     def _think(self, request: Request, fields: Fields) -> Reply:
         """Get a thought and the answer after it at once, since no API lets us hand one back."""
-        thinker = self._open_api(self.model.with_thinking(request.max_tokens))
-        api = self._thinking_apis.setdefault(request.max_tokens, thinker)
-        completion = self._complete(api, request, fields)
+        completion = self._complete(self._thinking_api(request.max_tokens), request, fields)
         text, cut_off, thought = completion.text, completion.cut_off, completion.thought
         if self.model.vendor.hides_thought:
             thought = thought or ""
@@ -168,7 +166,7 @@ class HttpEngine:
 
     def _score(self, request: Request) -> Score:
         prompt_hash = digest(request.chat)[:16]
-        tree = LabelTree(request.labels, partial(self._top_after, request), self._api.can_continue)
+        tree = LabelTree(request.labels, partial(self._top_after, request), self._api.count_tokens)
         try:
             return tree.score(prompt_hash)
         except Unusable as error:

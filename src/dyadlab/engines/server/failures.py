@@ -8,9 +8,9 @@ from typing import Any
 from dyadlab.errors import DyadlabError
 from dyadlab.study.models import Model
 
-NO_LOGPROBS = "Set `decoding: free` and `stages: [behaviour]`, which need no log-probabilities."
+NO_LOGPROBS = "To do without them, set `decoding: free` and `stages: [behaviour]`."
 _PASSING = {408, 409, 429, 498, 500, 502, 503, 504, *range(520, 525), 529}
-_MAY_BE_BILLED = {504, 524}  # a proxy gave up, and the model may have gone on
+_GAVE_UP_WAITING = {504, 524}  # a proxy did, and the model may have gone on
 _BROKEN_OFF = ("error", "insufficient_system_resource")  # as a `finish_reason`
 _OUT_OF_CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credits)|credit balance is too low", re.IGNORECASE
@@ -46,8 +46,23 @@ class Failure(Exception):
         """`status` is None where no readable reply came, and `message` is the error's own."""
         super().__init__(words)
         self.words, self.status, self.message = words, status, message
-        self.retry_after = retry_after
-        self.may_be_billed = was_answered or status in _MAY_BE_BILLED
+        self.retry_after, self._was_answered = retry_after, was_answered
+
+    @property
+    def may_be_billed(self) -> bool:
+        """Whether the model may have worked on the request."""
+        has_worked = self._was_answered or self.is_of_one_request or self.is_out_of_tokens
+        return has_worked or self.status in _GAVE_UP_WAITING
+
+    @property
+    def is_out_of_tokens(self) -> bool:
+        """Whether this is how GPT-5 says that its whole limit went into thought."""
+        return "output limit was reached" in self.words
+
+    @property
+    def found_no_provider(self) -> bool:
+        """Whether OpenRouter has no provider that takes every field. It doesn't say which."""
+        return "can handle the requested parameters" in self.words
 
     @property
     def is_out_of_credit(self) -> bool:
@@ -78,8 +93,10 @@ class Failure(Exception):
             return "The account's quota is spent. Add credit and run the command again."
         if self.may_pass:
             return "Every reply so far is kept. Run the command again when the server is well."
+        if self.found_no_provider:
+            return f"Check `request`, and whether a provider gives log-probabilities. {NO_LOGPROBS}"
         if "logprobs" in self.words.lower():
-            return NO_LOGPROBS
+            return f"It gives no log-probabilities. {NO_LOGPROBS}"
         if self.status in (401, 403) or _OF_THE_KEY.search(self.words):
             if model.key_env:
                 return f"Check the key in {model.key_env}, and that it may use this model."

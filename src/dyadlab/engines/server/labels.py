@@ -1,7 +1,7 @@
 """The probability of each whole label, from a server's lists of its likeliest next tokens.
 
-A label of several tokens is followed through them, with a request for each prefix. One that
-begins another, as "1" begins "10", counts only where the turn then ends.
+A label of several tokens is followed through them, with a request for each prefix. One whose
+tokens begin another, as "1" may begin "10", counts only where the turn then ends.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from scipy.special import logsumexp
+import numpy as np
 
 from dyadlab.engines.base import Score
 from dyadlab.engines.server.completion import TopLogprobs
@@ -28,28 +28,42 @@ def beginning_others(labels: Sequence[str]) -> list[str]:
 
 
 class LabelTree:
-    """One answer's labels. `top_after` lists the likeliest tokens after the start of an answer."""
+    """The labels of one answer, and the ways to them that a server has listed."""
 
     def __init__(
         self,
         labels: Sequence[str],
         top_after: Callable[[str], TopLogprobs],
-        can_continue: Callable[[], bool],
+        count_tokens: Callable[[str], int | None],
     ) -> None:
-        self._labels, self._top_after, self._can_continue = labels, top_after, can_continue
-        self._need_an_end = beginning_others(labels)
+        """`top_after` lists the likeliest tokens after the start of an answer.
+
+        `count_tokens` gives a text's length, or None for a server that can't continue an answer.
+        """
+        self._labels, self._top_after, self._count_tokens = labels, top_after, count_tokens
+        self._need_an_end = list(filter(self._is_on_the_way_to_another, beginning_others(labels)))
         # A log-probability for each way to a label: "A" and " A" are two, and the same answer.
         self._listed: dict[str, list[float]] = defaultdict(list)
         self._bounded: dict[str, list[float]] = defaultdict(list)
 
     def score(self, prompt_hash: str) -> Score:
-        if self._need_an_end and not self._can_continue():
-            raise _several_tokens(f"The label '{self._need_an_end[0]}' begins another")
         self._walk("", 0.0, self._labels)
         ways = (self._listed.get(label) or self._bounded[label] for label in self._labels)
-        logits: Any = tuple(float(logsumexp(each)) for each in ways)
+        logits: Any = tuple(float(np.logaddexp.reduce(each)) for each in ways)
         mass = sum(math.exp(p) for each in self._listed.values() for p in each)
         return Score(logits, min(1.0, mass), len(self._listed) < len(self._labels), prompt_hash)
+
+    def _is_on_the_way_to_another(self, label: str) -> bool:
+        """Say whether it is so in tokens too. Some vocabularies have "10" as a token of its own."""
+        if self._count_tokens(label) is None:
+            raise _several_tokens(f"The label '{label}' begins another")
+        return bool(self._longer_than(label, self._labels))
+
+    def _longer_than(self, prefix: str, labels: Sequence[str]) -> list[str]:
+        """Return the labels that begin with a prefix and have more tokens."""
+        begun = (label for label in labels if label.startswith(prefix))
+        count = self._count_tokens
+        return [label for label in begun if (count(label) or 0) > (count(prefix) or 0)]
 
     def _walk(self, prefix: str, reached: float, labels: Sequence[str]) -> None:
         """Find the labels that go on from a prefix, whose log-probability is `reached`."""
@@ -78,19 +92,23 @@ class LabelTree:
 
     def _follow(self, prefix: str, reached: float, labels: Sequence[str]) -> list[str]:
         """Go on to the labels that begin with a prefix, and return those that this accounts for."""
-        begun = [label for label in labels if prefix.strip() and label.startswith(prefix.lstrip())]
-        if not begun:
+        text = prefix.lstrip()
+        if not (begun := [label for label in labels if text and label.startswith(text)]):
             return []
-        if not self._can_continue():
+        if self._count_tokens(text) is None:
             if reached > _LIKELY:
                 raise _several_tokens(f"The label '{begun[0]}' seems to be several tokens")
             return []
+        if not (longer := self._longer_than(text, begun)):
+            return []
+        if text in begun:  # a label that the end of the turn will close
+            longer.append(text)
         if reached > _WORTH_A_REQUEST:
-            self._walk(prefix, reached, begun)
+            self._walk(prefix, reached, longer)
         else:
-            for label in begun:
-                self._bounded[label].append(reached - math.log(len(begun)))
-        return begun
+            for label in longer:
+                self._bounded[label].append(reached - math.log(len(longer)))
+        return longer
 
 
 def _bound(top: TopLogprobs, labels: int) -> float:

@@ -1,10 +1,11 @@
 """Threads that send requests side by side, and all stop when one fails or the user interrupts."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from multiprocessing.pool import ThreadPool
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -44,9 +45,9 @@ class Workers:
         pool = ThreadPool(max(1, min(self.count, len(items))))
         pending = [pool.apply_async(attempt, [item]) for item in items]
         pool.close()
-        patience = threading.TIMEOUT_MAX / 2
+        patience = math.inf
         try:
-            yield (result.get() for result in pending)
+            yield (_awaited(result).get() for result in pending)
         except KeyboardInterrupt:
             patience = _GRACE
             raise
@@ -56,4 +57,11 @@ class Workers:
             self._stop.set()
             deadline = time.monotonic() + patience
             for result in pending:
-                result.wait(max(0, deadline - time.monotonic()))
+                _awaited(result, deadline)
+
+
+def _awaited(result: AsyncResult[R], deadline: float = math.inf) -> AsyncResult[R]:
+    """Wait for a result in short spells. Once Polars is loaded, Ctrl-C can't end an endless one."""
+    while not result.ready() and time.monotonic() < deadline:
+        result.wait(0.2)
+    return result
