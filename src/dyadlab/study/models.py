@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from dyadlab.study.config import Sampler
 from dyadlab.study.fields import Count, Entry, Frozen, Number
 from dyadlab.study.sources import merge
-from dyadlab.study.vendors import VENDORS, Fields, ServerKind, Vendor, kind_at
+from dyadlab.study.vendors import REASONING_EFFORT, VENDORS, Fields, ServerKind, Vendor, kind_at
 
 Quantization = Literal["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 BYTES_PER_WEIGHT = {"F32": 4, "F16": 2, "BF16": 2, "Q8_0": 1.1, "Q6_K": 0.85} | dict.fromkeys(
@@ -124,6 +124,11 @@ class Model(Entry):
         return VENDORS[self.kind]
 
     @property
+    def api(self) -> ServerKind:
+        """Its server as results know it. Naming a hosted model's vendor changes no identity."""
+        return "openai" if self.vendor.is_hosted else self.server
+
+    @property
     def request_fields(self) -> Fields:
         """What every request to its server holds, besides the chat and the sampler."""
         return merge(self.vendor.request, self.request)
@@ -139,6 +144,8 @@ class Model(Entry):
             options = self.template_options | {"enable_thinking": tokens > 0}
             return self.model_copy(update={"template_options": options})
         switch = self.vendor.thinking
+        if REASONING_EFFORT.field in self.request and switch.field not in self.request_fields:
+            switch = REASONING_EFFORT  # which some of a vendor's models take in place of its own
         if not tokens:
             value = switch.off
         elif self.request_fields.get(switch.field) != switch.off:
@@ -163,7 +170,5 @@ class Model(Entry):
         """What identifies the weights before any download."""
         keys = {"repo", "file", "path", "ollama", "revision", "quantization", "served_as"}
         # A server's address changes from job to job, and says nothing about its weights.
-        # Nor does naming its vendor, since all hosted ones are asked through OpenAI's API.
-        api = "openai" if self.vendor.is_hosted else self.server
-        served = {"server": api, "system_role": self.system_role} if self.url else {}
+        served = {"server": self.api, "system_role": self.system_role} if self.url else {}
         return self.model_dump(include=keys, exclude_none=True) | served

@@ -24,7 +24,7 @@ class ThinkingSwitch(NamedTuple):
     limit: str | None = None  # the key within `on` that must say how long a thought may be
 
 
-_EFFORT = ThinkingSwitch("reasoning_effort", "none", "medium")
+REASONING_EFFORT = ThinkingSwitch("reasoning_effort", "none", "medium")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Vendor:
     fixed_sampler: Fields = field(default_factory=dict)  # keeps its other samplers out of play
     highest_temperature: float = float("inf")  # above which it silently takes this one
 
-    thinking: ThinkingSwitch = _EFFORT
+    thinking: ThinkingSwitch = REASONING_EFFORT
     template_options: tuple[str, ...] | None = ()  # None if it takes any
     ignores_while_thinking: tuple[str, ...] = ()
     hides_thought: bool = False  # and doesn't even say that there was one
@@ -112,7 +112,7 @@ VENDORS: dict[ServerKind, Vendor] = {
         domains=("mistral.ai",),
         field_names={"seed": "random_seed"},
         off_by_default=("top_p",),
-        thinking=_EFFORT._replace(on="high"),
+        thinking=REASONING_EFFORT._replace(on="high"),
         logprobs=None,
     ),
     "deepseek": Vendor(

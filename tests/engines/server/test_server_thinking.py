@@ -16,6 +16,7 @@ NATIVE = {
     "decoding": "free",
     "sampler": {"top_k": 0},
 }
+THINKING_TYPES = {"type": "disabled"}, {"type": "enabled"}
 THINKING_PART = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm, A?"}]}
 
 
@@ -96,6 +97,13 @@ def test_a_thought_that_is_cut_off_is_flagged_and_never_read_as_an_answer(served
             "none",
             "medium",
         ),
+        (
+            {"server": "together", "request": {"reasoning_effort": "none"}},
+            "reasoning_effort",
+            "none",
+            "medium",
+        ),
+        ({"server": "deepseek", "accept_server_sampler": True}, "thinking", *THINKING_TYPES),
     ],
 )
 def test_thinking_is_on_for_actions_and_off_for_messages(served, entry, field, off, on):

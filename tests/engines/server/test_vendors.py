@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 from support.running import ROOT
-from support.servers import KEY, Player, play_all, refusal, served_study
+from support.servers import KEY, Player, completion, play_all, refusal, served_study
 
 from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError
@@ -48,7 +48,13 @@ def azure(body):
         return refusal(400, "Invalid value for 'top_logprobs': must be less than or equal to 5.")
 
 
+def has_empty_message(body):
+    return not all(message["content"] for message in body["messages"])
+
+
 def anthropic(body):
+    if has_empty_message(body):
+        return refusal(400, "messages.1: all messages must have non-empty content")
     if {"temperature", "top_p"} <= body.keys():
         return refusal(400, "`temperature` and `top_p` cannot both be specified for this model.")
     if body["thinking"]["type"] == "enabled":
@@ -65,6 +71,8 @@ def gemini(body):
 
 
 def mistral(body):
+    if has_empty_message(body):
+        return 400, {}, {"message": "Assistant message must have either content or tool_calls"}
     if "logprobs" in body:
         return 400, {}, {"object": "error", "message": "Logprobs are not enabled for this model"}
     if field := unknown(body, COMMON | {"random_seed", "reasoning_effort"}):
@@ -196,6 +204,13 @@ def test_a_setting_that_a_vendor_would_ignore_is_refused_or_recorded(vendor, nam
     study = study_of(vendor(name, accept_server_sampler=True), decoding="free", **config)
     assert play_all(study)["error"].count() == 0
     assert setting in engine_of(study)["sampler_left_to_server"]
+
+
+@pytest.mark.parametrize("name", ["anthropic", "mistral"])
+def test_an_empty_message_that_a_vendor_wont_read_back_costs_one_turn(server, vendor, name):
+    server.script = [completion("A"), completion("")]
+    turns = play_all(study_of(vendor(name), decoding="free"))
+    assert "HTTP 400" in turns["error"].drop_nulls().item()
 
 
 def test_a_field_of_the_entry_that_is_ignored_is_recorded(vendor):

@@ -88,7 +88,7 @@ class HttpEngine:
     def provenance(self) -> dict[str, Any]:
         done, sent = self._completions.values(), sampler_fields(self.model, self.sampler)
         return {
-            "engine": self.model.server,
+            "engine": self.model.api,
             "build": ", ".join(sorted({c.build for c in done} - {""})),
             "providers": sorted({c.provider for c in done if c.provider}),
             "device": "server",

@@ -15,10 +15,11 @@ _BROKEN_OFF = ("error", "insufficient_system_resource")  # as a `finish_reason`
 _OUT_OF_CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credits)|credit balance is too low", re.IGNORECASE
 )
-# A content filter, and Ollama stopping a model that repeats itself. Asking again fails again.
+# A content filter, Ollama stopping a model that repeats itself, and a chat in which the model's own
+# message was empty. Asking again fails again.
 _OF_ONE_REQUEST = re.compile(
     r"content[_ ](filter|policy|management policy|exists risk)|invalid_prompt|prohibited_content"
-    r"|flagged|token repeat limit",
+    r"|flagged|token repeat limit|non-empty|must have either content|empty text parameter",
     re.IGNORECASE,
 )
 _OF_THE_KEY = re.compile(r"api[_ -]?key", re.IGNORECASE)

@@ -75,8 +75,11 @@ class Ledger:
             with self._locked():
                 if self._has_room_for(entry["cost"] or 0):
                     self._journal.append(entry | {"time": round(time.time())})
-                    return entry
+                    break
             pause(_POLL)
+        if self.budget:
+            self._journal.sync()
+        return entry
 
     def settle(self, entry: Record, used: Tokens | None) -> None:
         """Correct an entry to what its request used. Without a count it stays at the most."""
