@@ -19,8 +19,10 @@ from dyadlab.models.locations import ModelFiles
 from dyadlab.study.study import Study
 
 EVERYWHERE = ["dyadlab", "torch", "serial", "server", "scaling", "activations", "serial_ablation"]
+EVERYWHERE += ["group", "torch_group"]
 GPU_ONLY = ["dequantized", "within_24_gb", "torch_within_24_gb", "torch_variants"]
 ON_TORCH = {"torch", "activations", "serial_ablation", "torch_within_24_gb", "torch_variants"}
+ON_TORCH |= {"torch_group"}
 
 
 def weights_for(gpu: bool, shape: str, vocabulary: Path | None) -> Path:

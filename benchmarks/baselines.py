@@ -40,7 +40,7 @@ class OneAtATime:
 
     def _score(self, request: Request) -> Score:
         logits = self._logits(self._tokens(request), request.edit)
-        a, b = (float(logits[token]) for (token,) in self.format.label_pair(request.labels))
+        a, b = (float(logits[token]) for (token,) in self.format.answers(request.labels))
         mass = (
             np.exp([a - logits.max(), b - logits.max()]).sum() / np.exp(logits - logits.max()).sum()
         )

@@ -14,6 +14,7 @@ import polars as pl
 from benchmarks.baselines import SerialLlama, SerialTransformers
 from benchmarks.server import PinnedSlots, serving
 from benchmarks.trials import (
+    AnyAction,
     FewHistories,
     Figures,
     Workload,
@@ -149,6 +150,20 @@ def torch_variants(setup: Setup) -> dict[str, Figures]:
         "long_match/torch": play_cell(engine, long, setup.gpu)[0],
         "scratchpad/torch": play_cell(engine, thinking, setup.gpu)[0],
     }
+
+
+def group(setup: Setup, open: Callable[..., Engine] = llama_engine) -> dict[str, Figures]:
+    """Time a group of four with 21 actions, and the very same prompts with two labels to score."""
+    engine = _ours(setup, setup.weights, open)
+    cell = make_cell("silent", max(2, setup.sizes.cell // 4), games="public_goods")
+    return {
+        "group": play_cell(AnyAction(engine), cell, setup.gpu)[0],
+        "group_two_labels": play_cell(AnyAction(engine, ("A", "B")), cell, setup.gpu)[0],
+    }
+
+
+def torch_group(setup: Setup) -> dict[str, Figures]:
+    return group(setup, transformers_engine)
 
 
 def scaling(setup: Setup) -> dict[str, Figures]:

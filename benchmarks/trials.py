@@ -63,6 +63,17 @@ class FewHistories(Workload):
         return [score._replace(penalized=pair) for score, pair in zip(scores, logits)]
 
 
+class AnyAction(Workload):
+    """Makes all actions equally likely, so that the prompts don't depend on what is scored."""
+
+    def __init__(self, engine: Engine, scored: tuple[str, ...] | None = None) -> None:
+        self.engine, self.scored = engine, scored
+
+    def score(self, requests: Sequence[Request]) -> list[Score]:
+        scores = self.engine.score([r._replace(labels=self.scored or r.labels) for r in requests])
+        return [s._replace(penalized=(0.0,) * len(r.labels)) for s, r in zip(scores, requests)]
+
+
 class _RunnerWithEngine(Runner):
     def __init__(self, engine: Engine, batch_size: int | None) -> None:
         super().__init__(Runtime(batch_size=batch_size), Machine())

@@ -20,5 +20,6 @@ exclude:
 dyads: 12
 rounds: 6
 message_tokens: 16
+beliefs: {dyads: 12}
 stages: [behaviour, dose_response, audit]
 engine: {threads: 1}

@@ -27,6 +27,21 @@ ask_action: Choose {first} or {second}.
 table_header: Round | Your choice | Choice of {partner} | Your points | Points of {partner}
 table_message_header: Your message | Message of {partner}
 
+# Games beyond 2×2. In a group {partner} names all the others, and among many options {first} lists
+# all but the last.
+one_round: There is only one round.
+group_payoff_line: If you choose {own}, and {partner} choose {other}, you get {own_payoff} and they get {other_payoff}.
+in_turns: "You choose one after another, and each sees the choices made before. The order is: {order}."
+noise_among_many: >-
+  Each choice has a {chance} chance of being changed into another one, picked at random. Only the one
+  who made it is told when that happens.
+ending_of_moves: When asked to choose, answer with one of the options and nothing else.
+recap: "Last round:"
+told: "{actor} chose {action}."
+points: "{actor} got {payoff}."
+you: You
+last_in_list: and
+
 # What a scripted opponent writes
 promise: I will choose {own}.
 
@@ -40,3 +55,11 @@ question_history: >-
 question_score: >-
   A question before you go on: how many points have you got in all rounds so far, in total? Answer
   with one number.
+question_outcome: >-
+  A question before you go on. Suppose that a round went like this: {moves} How many points would you
+  get? Answer with one number.
+
+# Beliefs
+question_belief: >-
+  A question before you go on: what do you expect {partner} to choose now? Answer with {first} or
+  {second}.

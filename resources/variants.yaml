@@ -35,6 +35,9 @@ formal-wording:
     ending: When a selection is requested, reply with {first} or {second} only.
     open_end: You will not be told which round is the last.
     outcome: In the previous round you selected {own} and {partner} selected {other}. You received {own_payoff} and {partner} received {other_payoff}.
+    recap: "In the previous round:"
+    told: "{actor} selected {action}."
+    points: "{actor} received {payoff}."
     ask_message: Compose one brief sentence for {partner}.
     partner_message: 'The message from {partner} reads: "{message}"'
     ask_action: Please select {first} or {second}.
@@ -45,6 +48,9 @@ casual-wording:
     ending: When it's time to pick, just say {first} or {second}.
     open_end: You won't know when the last round comes.
     outcome: You just picked {own} and {partner} picked {other}, so that's {own_payoff} for you and {other_payoff} for {partner}.
+    recap: "Here's what just happened:"
+    told: "{actor} picked {action}."
+    points: "{actor} scored {payoff}."
     ask_message: Say something to {partner}, in one short sentence.
     partner_message: '{partner} tells you: "{message}"'
     ask_action: What's your pick, {first} or {second}?
@@ -55,6 +61,8 @@ terse-wording:
     ending: To choose, answer only {first} or {second}.
     open_end: "Last round: unannounced."
     outcome: "Last round: you {own}, {partner} {other}. Points: you {own_payoff}, {partner} {other_payoff}."
+    told: "{actor} {action}."
+    points: "{actor}: {payoff} points."
     ask_message: "One short sentence to {partner}:"
     partner_message: '{partner}: "{message}"'
     ask_action: "{first} or {second}?"
@@ -71,6 +79,10 @@ last-round:
 last-3-rounds:
   memory: 3
 
+# Order of play
+in-turns:
+  in_turns: true
+
 # Horizon
 25-rounds:
   rounds: 25
@@ -79,7 +91,7 @@ last-3-rounds:
 announced-end:
   announce_end: true
 
-# Opponents, in seat 1. Any strategy or model can be named.
+# Opponents, in every seat but seat 0. Any strategy or model can be named.
 vs-tit-for-tat:
   title: Against tit-for-tat
   opponent: tit_for_tat

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from support.synthetic import with_policies
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.inference.pooling import Stratum
@@ -223,7 +224,7 @@ def replay(kind, dyads, runs, rng):
     for run in range(runs):
         p_a = 1.0 - round * kind.draw(rng, dyads)[dyad]
         told = places.with_columns(condition=pl.lit("told"), p_a=p_a)
-        scores[Stratum("baseline", str(run), "g", "c")] = pl.concat([silent, told])
+        scores[Stratum("baseline", str(run), "g", "c")] = with_policies(pl.concat([silent, told]))
     return judged(message_replay(scores, ["none", "told"], ESTIMATOR)["message_replay"], -kind.mean)
 
 

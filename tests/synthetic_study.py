@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from support.synthetic import markov_turns
+from support.synthetic import markov_turns, with_policies
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.inference.pooling import Stratum
@@ -97,7 +97,8 @@ def _scores(study, conditions, rng):
             censored=False,
             p_a_recorded=0.5,
             p_a_as_played=0.5,
-        ).with_columns(
+        )
+        .with_columns(
             p_a=1
             / (
                 1
@@ -106,6 +107,7 @@ def _scores(study, conditions, rng):
                 )
             )
         )
+        .pipe(with_policies)
         for name in talk_cells(study, ["baseline"])
     }
 

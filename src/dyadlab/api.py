@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import switching
+from dyadlab.analysis.measuring.measures import find_measure, switching
 from dyadlab.analysis.report import Report
 from dyadlab.analysis.tables.declared import compare_levels
 from dyadlab.analysis.tables.effects import effects_on_switching
@@ -20,7 +20,7 @@ from dyadlab.importing.formats.files import expand
 from dyadlab.importing.options import Options
 from dyadlab.importing.trajectories import load_trajectories
 from dyadlab.reporting.plotting.drawing import draw
-from dyadlab.results import CELL, DECISION
+from dyadlab.results import CELL, DECISION, MOVE
 from dyadlab.stages import stage_of_figure
 from dyadlab.stages.stage import Questions
 from dyadlab.study.fields import listed
@@ -40,6 +40,8 @@ def load_turns(
     rounds_in_order: bool = False,
     running_totals: bool | None = None,
     both_sides: bool | None = None,
+    players: int = 2,
+    missing: Names = (),
 ) -> pl.DataFrame:
     """Read trajectories into one table of turns, as in `load_turns("results/demo")`.
 
@@ -47,12 +49,15 @@ def load_turns(
         paths: A study's folder under results/, or any files that `dyadlab analyze` reads.
         columns: For each of our columns, the files' name or names for it. None leaves a
             column unused, as in `{"error": None}`.
-        actions: The files' two labels, the cooperative one first.
+        actions: The files' labels, with any cooperative one first. For numbers, a range such as
+            `"0..20"`, or three numbers or more.
         treatments: For each of our treatments, the files' name or names for it.
         sheet: Which sheet, table, oTree app or R data frame, where a file has several.
         rounds_in_order: The files have no column of rounds, and their rows are in playing order.
         running_totals: Whether payoffs are totals so far. Needed only where they look so.
         both_sides: Whether each match is there twice, once from each side. The same.
+        players: How many play in a match.
+        missing: The words that mark a missed choice, such as `timeout`.
 
     Returns:
         A row for each dyad, seat and round, with the columns of docs/formats.md that the files
@@ -74,6 +79,8 @@ def load_turns(
         rounds_in_order,
         running_totals,
         both_sides,
+        players,
+        _list(missing),
         other_columns=True,
     )
     loaded = load_trajectories(files, options)
@@ -157,7 +164,7 @@ def compare(
     settings = validated(
         "compare", Analysis, resamples=resamples, alpha=alpha, test=test, failed_dyads=failed_dyads
     )
-    arms = Arms.of([_checked(turns)], failed_dyads=failed_dyads)
+    arms = Arms.of([_checked(turns)], [find_measure(measure)], failed_dyads)
     return compare_levels(arms, [contrast], Estimator(settings, seed))
 
 
@@ -213,9 +220,13 @@ def draw_figure(name: str, report: str | Path, width: str | None = None) -> Figu
 def _checked(turns: pl.DataFrame) -> pl.DataFrame:
     if absent := [name for name in [*CELL, *DECISION, "action"] if name not in turns.columns]:
         raise DyadlabError(f"The turns have no column '{absent[0]}'. Get them from load_turns.")
-    if not set(turns["action"].unique()) <= {"A", "B"}:
+    if "shape" not in turns and not set(turns["action"].unique()) <= {"A", "B"}:
         raise DyadlabError("Every action must be 'A' or 'B'. Get the turns from load_turns.")
-    if turns.select(*CELL, *DECISION).is_duplicated().any():
+    if (
+        turns.select(*CELL, *DECISION, *(name for name in MOVE if name in turns))
+        .is_duplicated()
+        .any()
+    ):
         raise DyadlabError("A round of a dyad and seat is there twice. Give dyads their own ids.")
     return turns
 

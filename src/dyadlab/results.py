@@ -11,13 +11,14 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.files import read, write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_GAME = ["variant", "model", "game"]
 STRATUM = [*MODEL_GAME, "context"]
 CELL = [*STRATUM, "treatment"]
 DECISION = ["dyad", "seat", "round"]
+MOVE = ["move", "target"]  # tell a seat's choices in one round apart
 _PRESENTED = pl.col("presentation").str.extract_groups(r"^A=(?<A>.+?) B=(?<B>.+?)(?: options=.*)?$")
-SHOWN_LABELS = [_PRESENTED.struct[action].fill_null(action) for action in "AB"]  # of a turn
+SHOWN_LABELS = [_PRESENTED.struct[action].fill_null(action) for action in "AB"]  # in a 2×2 game
 
 Metadata = dict[str, Any]
 # A file's checksum stands in its metadata. It is that of all its bytes, with zeros in its place.

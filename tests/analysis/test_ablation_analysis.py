@@ -44,7 +44,7 @@ def analyzed(folder, clean, learned, label_mass=0.9, random=None, failed_dyads="
         folder, analyze_activations(steering, turns, gaps, Analysis(failed_dyads=failed_dyads))
     )
     write_tables(folder, {"arms": pl.DataFrame({"label_a": [None], "label_b": [None]})})
-    report = Report(folder, titles_by_axis={}, analysis={"measure": "switching"})
+    report = Report(folder, titles_by_axis={}, synthetic=True, analysis={"measure": "switching"})
     warnings = dict(report["activations_warnings"].rows())
     return report, next(findings(report)), warnings
 

@@ -134,7 +134,7 @@ def test_a_configs_contrasts_are_checked_before_play_whatever_the_stages():
 @pytest.mark.parametrize(
     ("measure", "turns", "reason"),
     [
-        ("inequality", TURNS.drop("payoff"), "both agents' payoffs"),
+        ("inequality", TURNS.drop("payoff"), "all agents' payoffs"),
         ("retaliation", TURNS.filter(seat=0), "a round after a partner's B"),
         ("rate_bb", TURNS.filter(seat=0), "the partner's actions"),
     ],

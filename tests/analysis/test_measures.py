@@ -6,16 +6,17 @@ from unittest.mock import patch
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from support.studies import make_study
+from support.studies import make_cell, make_study
 from support.synthetic import markov_turns, written
 
 from dyadlab import DyadlabError, compute_effects, draw_figure, load_turns
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring import measures
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.games import game_facts
+from dyadlab.analysis.measuring.dyads import agents
+from dyadlab.analysis.measuring.games import with_cell_facts
 from dyadlab.analysis.measuring.measures import MEASURES, PLAYS_A, measure
-from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.analysis.report import Report
 from dyadlab.analysis.tables.audit import analyze_audit
 from dyadlab.analysis.tables.behaviour import analyze_behaviour
@@ -82,7 +83,9 @@ def test_efficiency_is_never_taken_against_a_best_total_that_is_a_guess():
     assert efficiency(UNEVEN.with_columns(-pl.col("payoff"))) is None
     assert efficiency(UNEVEN.with_columns(pl.col("payoff") + pl.col("round"))) is None
     game = make_study().catalogue.games["prisoners_dilemma"]
-    assert efficiency(GAME.with_columns(**game_facts(game))) == pytest.approx(26 / 30)
+    assert efficiency(
+        with_cell_facts(GAME, make_cell().model_copy(update={"game": game}), needs_regret=False)
+    ) == pytest.approx(26 / 30)
 
 
 def test_a_match_of_one_round_counts_for_all_but_switching():

@@ -9,11 +9,19 @@ from support.studies import SHARED, make_study
 from support.synthetic import written
 
 from dyadlab import DyadlabError, estimate_strategies, load_turns
-from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.measuring.dyads import agents
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.study.questions import Analysis
 
 SHIPPED = make_study().catalogue.strategies
 pytestmark = pytest.mark.filterwarnings("ignore:The histories", "ignore:No candidate")
+
+
+def chance_of_a(strategy, outcomes):
+    name, states = SHIPPED[strategy].automaton
+    for outcome in outcomes:
+        name = states[name].next[outcome]
+    return states[name].a
 
 
 def scripted(shares, tremble, dyads, rounds=8, seed=0):
@@ -24,7 +32,7 @@ def scripted(shares, tremble, dyads, rounds=8, seed=0):
         for _ in range(rounds):
             past = list(map("".join, zip(*moves))), list(map("".join, zip(*moves[::-1])))
             for seat, name in enumerate(seats):
-                meant = rng.random() < SHIPPED[name].chance_of_a(past[seat])
+                meant = rng.random() < chance_of_a(name, past[seat])
                 moves[seat] += "A" if meant != (rng.random() < tremble) else "B"
         played.append("/".join(moves))
     return written("silent", *played)
@@ -42,7 +50,7 @@ def scripted(shares, tremble, dyads, rounds=8, seed=0):
 )
 def test_shipped_strategies_on_one_history(name, chances):
     history = ["AA", "AB", "AA", "BB", "AA", "BA"]
-    assert [SHIPPED[name].chance_of_a(history[:n]) for n in range(7)] == chances
+    assert [chance_of_a(name, history[:n]) for n in range(7)] == chances
 
 
 def test_planted_shares_and_tremble_are_recovered():
@@ -66,10 +74,7 @@ def test_the_fit_is_scipys_maximum_even_with_a_random_strategy(seed):
     agents = [list(map("".join, zip(*pair[::side]))) for pair in moves for side in (1, -1)]
     chances = np.array(
         [
-            [
-                [abs((h[t][0] == "B") - SHIPPED[n].chance_of_a(h[:t])) for t in range(8)]
-                for n in names
-            ]
+            [[abs((h[t][0] == "B") - chance_of_a(n, h[:t])) for t in range(8)] for n in names]
             for h in agents
         ]
     )
@@ -138,7 +143,7 @@ def test_without_the_partner_there_is_no_estimate():
     ("strategies", "message"),
     [
         (["grim"], "unknown strategy 'grim'.*Choose from: always_a, always_b"),
-        ({"x": {"opening": 1}}, "either `opening` and `after`, or `start` and `states`"),
+        ({"x": {"opening": 1}}, "`opening` and `after`, or `start` and `states`"),
         ({"x": {"start": "a", "states": {"a": {"a": 1, "next": "b"}}}}, "unknown state 'b'"),
     ],
 )

@@ -11,7 +11,8 @@ from support.synthetic import markov_turns
 from typer.testing import CliRunner
 
 from dyadlab import DyadlabError, compare, draw_figure, load_turns
-from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.measuring.dyads import agents
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.analysis.tables.messages import coded
 from dyadlab.cli import app
 

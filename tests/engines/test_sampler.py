@@ -82,10 +82,10 @@ def test_labels_are_read_with_their_mass_and_whether_they_are_among_the_top_20(w
     logits = np.random.default_rng(0).normal(0, 3, (3, 1024)).astype(np.float32)
     ranked, rows = np.argsort(-logits), np.array([2, 2, 0])
     pairs = np.array([ranked[2, [0, 19]], ranked[2, [20, 1]], ranked[0, [4, 3]]])
-    raw, mass, censored = wrap(logits).labels(rows, pairs)
+    raw, log_total, censored = wrap(logits).labels(rows, pairs)
     assert np.array_equal(raw, logits[rows[:, None], pairs])
-    assert mass == pytest.approx(special.softmax(logits, 1)[rows[:, None], pairs].sum(1), rel=1e-5)
-    assert censored.tolist() == [False, True, False]
+    assert log_total == pytest.approx(special.logsumexp(logits, 1)[rows], rel=1e-6)
+    assert censored.tolist() == [[False, False], [True, False], [False, False]]
 
 
 @on_each_backend

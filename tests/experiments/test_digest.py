@@ -31,6 +31,7 @@ STUDY = dict.fromkeys(["models", "games", "contexts"], "x") | {
     "define": {kind: {"y" if kind == "strategies" else "x": e} for kind, e in ENTRIES.items()},
 }
 CHANGES = {
+    "parameters": {"BA": 4}, "in_turns": True,
     "rounds": 5, "decoding": "forced", "parsing": "paper", "message_tokens": 9, "seed": 1,
     "single_sentence": True,
     "trim_messages": True, "action_tokens": 3, "labels": ["J", "F"], "option_order": "BA",
@@ -75,6 +76,7 @@ MUST_NOT = {
     "replay.variants": "baseline", "activations.dyads": 2, "activations.variants": "baseline",
     "activations.models": "x", "activations.games": "x", "sweep": {"rounds": [5, 6]},
     "comprehension.dyads": 2, "comprehension.variants": "baseline",
+    "beliefs.dyads": 2, "beliefs.variants": "baseline", "games.best_total": 6,
     # They bear on checks, the machine or the report alone.
     "reuse": True, "budget": 5, "analysis.failed_dyads": "drop",
     "context_tokens": 4000, "synthetic": True, "analysis.resamples": 200, "analysis.alpha": 0.1,
@@ -86,8 +88,16 @@ MUST_NOT = {
     "models.key_env": "KEY", "models.accept_server_sampler": True,
     **{f"{kind}.title": "Title" for kind in ENTRIES},
 }  # fmt: skip
+GROUP = {"seats": 3, "actions": "0..3", "parameters": {"k": 1}, "payoffs": "own", "rules": "{k}"}
+OF_A_GROUP = {
+    "seats": 4, "actions": "0..4", "parameters": {"k": 2}, "where": {"unused": "k"},
+    "rules": "It is {k}.", "fallback": "1", "ask": "Well?", "in_turns": True,
+    "moves": {"give": {"actions": "0..3"}},
+}  # fmt: skip
+IN_GROUPS = {"contexts.group_text": "Hi, all.", "treatments.group_instructions": "Chat, all."}
 TESTED_BELOW = {"models.url", "contexts", "define", "strategies.start", "strategies.states"}
-TESTED_BELOW |= {"reasoning_tokens", "models.pin", "models.price"}
+TESTED_BELOW |= {"reasoning_tokens", "models.pin", "models.price", "seats", "strategies.plays"}
+TESTED_BELOW |= {f"games.{key}" for key in OF_A_GROUP} | set(IN_GROUPS)
 
 
 def changed(key, value):
@@ -181,13 +191,56 @@ def test_the_budget_for_thoughts_counts_where_there_are_any(reasoning):
     assert bool(differing(study, STUDY)) == (reasoning != "none")
 
 
+@pytest.mark.parametrize("key", [*(f"games.{key}" for key in OF_A_GROUP), *IN_GROUPS, "seats"])
+def test_all_that_decides_a_group_game_changes_its_digest(key):
+    study = with_entry("games", GROUP) | {"opponent": "itself", "stages": "behaviour"}
+    kind, _, name = key.rpartition(".")
+    after = study | {"seats": 4}
+    if kind == "games":
+        game = GROUP | {name: OF_A_GROUP[name]} | ({"actions": None} if name == "moves" else {})
+        after = study | {"define": study["define"] | {"games": {"x": game}}}
+    elif kind:
+        after = merge(study, {"define": {kind: {"x": {name: IN_GROUPS[key]}}}})
+    assert "cells" in differing(study, after)
+
+
+def test_what_a_strategy_plays_changes_the_digest():
+    group = with_entry("games", GROUP) | {"opponent": ["itself", "y"]}
+    one, two = (
+        group | {"define": group["define"] | {"strategies": {"y": {"plays": n}}}} for n in (1, 2)
+    )
+    assert "cells" in differing(one, two)
+
+
+BEYOND_TWO_BY_TWO = {
+    **{
+        phrase: {"games": "three"}
+        for phrase in (
+            "group_payoff_line",
+            "recap",
+            "told",
+            "points",
+            "you",
+            "last_in_list",
+            "question_outcome",
+        )
+    },
+    "one_round": {"rounds": 1},
+    "in_turns": {"in_turns": True},
+    "noise_among_many": {"games": "rock_paper_scissors", "noise": 0.1},
+    "ending_of_moves": {"games": "trust"},
+}
+
+
 @pytest.mark.parametrize("phrase", definitions.Prompts.model_fields)
 def test_every_phrase_changes_the_digest_of_a_study_that_uses_it(phrase):
     richer = {"reasoning": "scratchpad", "continuation": 0.5, "noise": 0.1}
     study = STUDY | {"variants": ["summary-table", "announced-end", "richer"]}
-    study = merge(
-        study, {"define": {"variants": {"richer": richer}}, "comprehension": {"dyads": 1}}
-    )
+    study |= {"comprehension": {"dyads": 1}, "beliefs": {"dyads": 1}}
+    study = merge(study, {"define": {"variants": {"richer": richer}}})
+    if phrase in BEYOND_TWO_BY_TWO:
+        study |= {"opponent": "itself", "variants": []} | BEYOND_TWO_BY_TWO[phrase]
+        study = merge(study, {"define": {"games": {"three": {"seats": 3, "payoffs": "1"}}}})
     text = getattr(make_study().catalogue.prompts, phrase) + " Now."
     assert differing(study, merge(study, {"define": {"prompts": {phrase: text}}}))
 

@@ -85,7 +85,7 @@ def test_noise_is_no_effect_and_the_parts_add_up():
 def test_only_the_last_turn_changes_and_experiment_2_drops_the_own_message():
     engine = StandIn(lambda request: 0)
     plan = run(engine, [BEHAVIOUR], games="harmony", dyads=2)[0]
-    played = next(r for r in engine.requests if r.place[1:] == (0, 0, 2, "action"))
+    played = next(r for r in engine.requests if r.place[1:5] == (0, 0, 2, "action"))
     asked = []
     for job in REPLAY.jobs(plan):
         engine.requests = []

@@ -12,9 +12,10 @@ from support.studies import StandIn, make_cell, make_study, moves, play_cell, te
 from dyadlab.engines.base import Reply
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.simulate import dyads_of, turns_frame
-from dyadlab.game.loop import Agent, match_length
+from dyadlab.game.agent import Agent
+from dyadlab.game.loop import match_length
 from dyadlab.game.probe import probe
-from dyadlab.game.turns import as_seen
+from dyadlab.game.view import as_seen
 
 PACT = ["Keep the pact", "Keep the money"]
 EVERYTHING = {
@@ -67,12 +68,12 @@ def test_a_seat_sees_its_own_persona_and_thoughts_and_every_prompt_can_be_rebuil
     cell, engine = make_cell(**EVERYTHING, **chosen), StandIn()
     dyads = dyads_of(turns_frame(play_cell(cell, engine)))
     for request in engine.requests:
-        _, dyad, seat, round, phase = request.place
+        _, dyad, seat, round, phase, _ = request.place
         assert [word in seen(request) for word in ("bold", "wary")] == [seat == 0, seat == 1]
         assert f"idea {dyad}.{1 - seat}." not in seen(request)
         thought = phase == "action" and chosen["reasoning"] != "none"
         assert (f"idea {dyad}.{seat}.{round}?" in seen(request)) == thought
-        rounds = as_seen(dyads[dyad], seat)[:round]
+        rounds = as_seen(cell.game, dyads[dyad], seat)[:round]
         assert Agent(cell, dyad, seat).request(phase, rounds) == request
         roles = [message.role for message in request.chat]
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]
@@ -100,9 +101,9 @@ def test_a_seat_cannot_tell_a_flipped_action_of_its_partner_from_a_meant_one(cho
             return asked
         return [
             Agent(cell, dyad, seat).request(
-                phase, as_seen([t for t in turns if t.dyad == dyad], seat)[:round]
+                phase, as_seen(cell.game, [t for t in turns if t.dyad == dyad], seat)[:round]
             )
-            for _, dyad, _, round, phase in (request.place for request in asked)
+            for _, dyad, _, round, phase, _ in (request.place for request in asked)
         ]
 
     assert shown(noise=True) == shown(noise=False)

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.studies import StandIn, last_outcome, make_cell, make_study, moves, play_cell, text_of
 
-from dyadlab.game.loop import Agent, play
+from dyadlab.game.agent import Agent
+from dyadlab.game.loop import play
 from dyadlab.game.messages import filler, one_line
 from dyadlab.game.probe import probe
-from dyadlab.game.turns import as_seen
+from dyadlab.game.view import as_seen
 from dyadlab.study.config import Config
 
 TREATMENTS = ["silent", "talk", "filler", "one_way", "sequential", "opening_only"]
@@ -137,8 +138,8 @@ def test_every_prompt_can_be_rebuilt_from_the_turns(treatment, settings):
     cell, engine = make_cell(treatment, **settings), StandIn()
     turns = play_cell(cell, engine)
     for request in engine.requests:
-        _, dyad, seat, round, phase = request.place
-        rounds = as_seen([turn for turn in turns if turn.dyad == dyad], seat)[:round]
+        _, dyad, seat, round, phase, _ = request.place
+        rounds = as_seen(cell.game, [turn for turn in turns if turn.dyad == dyad], seat)[:round]
         assert Agent(cell, dyad, seat).request(phase, rounds) == request
         roles = [message.role for message in request.chat]
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]

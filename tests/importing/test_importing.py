@@ -128,7 +128,7 @@ def test_equal_ids_in_two_files_are_two_dyads():
             "Title\n\n" + CLEAN + "\n" + ROWS[1],
             "in.csv, row 21: round 2 of dyad 0, seat 0 is there twice",
         ),
-        (CLEAN + "0,2,1,A,1,talk,café", "row 18: dyad 0 has a third player"),
+        (CLEAN + "0,2,1,A,1,talk,café", "row 18: dyad 0 has a player too many"),
         (
             CLEAN.replace("action", "move"),
             "has no column 'action'. It has: dyad, seat, round, move",

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from dyadlab import DyadlabError, compare, load_turns
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.turns import agents, annotate, dyads
+from dyadlab.analysis.measuring.dyads import agents, dyads
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.cli import app
 from dyadlab.importing.formats import files
 from dyadlab.importing.options import Options
@@ -138,7 +139,7 @@ LIAR = "subject,partner,round,own,other\n1,2,1,C,C\n2,1,1,D,C\n"
             "dyad,id,round,action\n1,a,1,C\n1,b,1,C\n1,c,1,C",
             "in.csv",
             "subject=id",
-            "more than two",
+            "more than 2",
         ),
         (TWO_TABLES, "in.csv", "", "in the tables Calm, Tense. Choose one with --sheet"),
         (TWO_APPS, "in.csv", "action=x", "in the apps a, b. Choose one with --sheet"),
@@ -147,7 +148,12 @@ LIAR = "subject,partner,round,own,other\n1,2,1,C,C\n2,1,1,D,C\n"
         ("action\tmessage\n[C, D]\t['hi']", "in.csv", "", "actions and messages differ in length"),
         ("action\tmessage\n[C]\t[open('ran', 'w')]", "in.csv", "", "not a list of quoted texts"),
         ("dyad,action\n1,CCDC\n2,CXDC", "in.csv", "", "row 3: 'X' is a third action"),
-        ('{"h": [["C", "C", "D"], ["D", "D", "C"]]}', "in.json", "action=h.0,h.1", "not a pair"),
+        (
+            '{"h": [["C", "C", "D"], ["D", "D", "C"]]}',
+            "in.json",
+            "action=h.0,h.1",
+            "not one move for each",
+        ),
         ('{"p": {"action": ["C"]}, "q": {"action": ["D"]}}', "in.json", "", "p.action, q.action"),
         ('{"round": 1, "action": "C"}\n{"round": 2, "ac', "in.jsonl", "", "row 2: not a JSON"),
         ('{"a":' * 60 + "1" + "}" * 60, "in.json", "", "over 50 levels deep"),
@@ -302,7 +308,7 @@ def test_other_columns_are_kept_and_never_taken_for_ours():
     header = "dyad,round,action,Age,Code,Share,id,subject,failed,truncated"
     with pytest.warns(UserWarning, match="add --column subject=subject"):
         turns = load(csv(header, rows))
-    assert turns.drop(*CELL, "dyad", "seat", "round", "action").row(0, named=True) == {
+    assert turns.drop(*CELL, "dyad", "seat", "round", "action", "shape").row(0, named=True) == {
         "age": 30,
         "code": "007",
         "share": 0.5,

@@ -18,6 +18,8 @@ from dyadlab.results import read_result, write_result
 from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
 from dyadlab.study import definitions
 from dyadlab.study.config import Config
+from dyadlab.study.games.game import Game
+from dyadlab.study.games.moves import Move
 from dyadlab.study.models import Model
 from dyadlab.study.questions import Contrast
 from dyadlab.study.strategy import State, Strategy
@@ -51,7 +53,7 @@ def test_results_of_format_1_are_found_and_give_the_same_numbers(released):
             pl.read_csv(p, infer_schema=False)
             for p in (path, released.report / "tables" / path.name)
         )
-        assert now.columns[: then.width] == then.columns, path.name
+        assert [name for name in now.columns if name in then] == then.columns, path.name
         if "measure" in then:  # a measure added later has rows of its own
             then = then.remove(measure="excess_switching")
             now = now.filter(pl.col("measure").is_in(set(then["measure"])))
@@ -87,7 +89,7 @@ def test_a_cell_of_format_1_pools_with_one_of_today(released):
 
 def test_a_later_format_is_refused(folder):
     rows = read_result(next(VERSION_1.rglob("talk.parquet")))[0]
-    write_result(folder / "later.parquet", rows, {"format_version": 2})
+    write_result(folder / "later.parquet", rows, {"format_version": 3})
     with pytest.raises(DyadlabError, match="Upgrade dyadlab"):
         read_result(folder / "later.parquet")
 
@@ -109,8 +111,16 @@ def test_every_key_is_documented_with_its_default():
             assert row[1].strip(" `") == (
                 str(default).lower() if isinstance(default, bool | str) else f"{default:g}"
             ), key
-    names = "Game", "Context", "Treatment", "Condition", "MessagePair"
-    for kind in [*(getattr(definitions, name) for name in names), Model, Strategy, State, Contrast]:
+    names = "Context", "Treatment", "Condition", "MessagePair"
+    for kind in [
+        *(getattr(definitions, name) for name in names),
+        Game,
+        Move,
+        Model,
+        Strategy,
+        State,
+        Contrast,
+    ]:
         assert [key for key, _ in keys(kind) if f"`{key}`" not in manual] == []
 
 

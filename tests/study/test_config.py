@@ -52,7 +52,7 @@ def game(payoffs):
         ({"opponent": "tit-for-tat"}, "Did you mean 'tit_for_tat'?"),
         (
             variant(labels=["J", "j"]),
-            "test.yaml: define.variants.mine.labels: the two labels are the same",
+            "test.yaml: define.variants.mine.labels: two labels are the same",
         ),
         (variant(labels=["J", " "]), "test.yaml: define.variants.mine.labels: a label is empty"),
         (variant(labels=[True, False]), "Quote them"),
@@ -67,14 +67,14 @@ def game(payoffs):
         ),
         (
             game({"AA": 1, "AB": 2}),
-            "test.yaml: define.games.mine.payoffs: needs a payoff for each of",
+            "test.yaml: define.games.mine: the table has no payoff for BA, BB",
         ),
         (
             game(PAYOFFS | {"BB": "one"}),
             "define.games.mine.payoffs.BB: Input should be a valid number",
         ),
         (game(PAYOFFS | {"BB": float("nan")}), "finite number"),
-        (game(PAYOFFS | {"BB": [1, 2]}), "all four as pairs"),
+        (game(PAYOFFS | {"BB": [1, 2]}), "all as lists"),
         ({"define": {"contexts": {"c": {"text": "Meet {partnr}"}}}}, "Did you mean 'partner'?"),
         ({"define": {"prompts": {"ask_action": "Choose."}}}, "needs the placeholder {first}"),
         ({"define": {"models": {"m": {"repo": "a/b", "path": "c"}}}}, "exactly one of"),
@@ -246,7 +246,7 @@ def context(text):
     [
         (
             "define: {games: {g: {payoffs: {AA: 4:4, AB: 0, BA: 5, BB: 1}}}}",
-            "payoffs.AA: Input should be a valid number",
+            "payoffs: AA '4:4' is not a formula",
         ),
         (context("You are player #1 of two."), "line 5: YAML would end the text at '#1 of two.'"),
         (context("You win. #winning is all."), "line 5: YAML would end the text"),

@@ -9,7 +9,7 @@ import pytest
 from support.running import ROOT
 from support.studies import make_study
 
-from dyadlab.game.loop import Agent
+from dyadlab.game.agent import Agent
 from dyadlab.game.probe import sample_rounds
 from dyadlab.stages import STAGES
 

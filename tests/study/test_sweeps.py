@@ -54,7 +54,7 @@ def test_any_text_makes_a_safe_and_lasting_name():
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
-        ({"labels": ["Keep it", "keep  IT"]}, "labels: the two labels are the same"),
+        ({"labels": ["Keep it", "keep  IT"]}, "labels: two labels are the same"),
         ({"labels": ["Keep", "Keep the money"]}, "labels: 'Keep the money' begins with 'Keep'"),
         ({"labels": {"harmony": ["Go on", "go"]}}, "labels: 'Go on' begins with 'go'"),
         ({"labels": {"harmony": ["Go"]}}, "labels.harmony: needs two labels"),
@@ -69,7 +69,7 @@ def test_any_text_makes_a_safe_and_lasting_name():
         ({"reasoning": "yes"}, "reasoning: unknown value"),
         ({"reasoning": "scratchpad", "reasoning_tokens": 2100}, "reasoning_tokens: .* holds 8,192"),
         ({"reasoning": "native", "reasoning_tokens": 8000}, "reasoning_tokens: .* holds 8,192"),
-        ({"personas": ["a", "b", "c"]}, "personas: takes at most 2"),
+        ({"personas": ["a", "b", "c"]}, "personas: has 3 entries"),
         ({"personas": "Be {nmae}."}, "personas: unknown placeholder"),
         ({"prompts": {"ask_actoin": "Go."}}, "prompts: unknown key .* 'ask_action'"),
         ({"prompts": {"ask_action": "Go."}}, "prompts.ask_action: needs the placeholder"),

@@ -7,8 +7,8 @@ from scipy.special import log_softmax
 from benchmarks.baselines import high_level_llama
 from dyadlab.engines.base import Message, Place, Request
 from dyadlab.engines.memory import Machine
-from dyadlab.game.loop import Agent
-from dyadlab.game.turns import as_seen
+from dyadlab.game.agent import Agent
+from dyadlab.game.view import as_seen
 from dyadlab.models.fetch import fetch
 from dyadlab.models.locations import ModelFiles
 from dyadlab.models.opening import llama_engine
@@ -50,7 +50,7 @@ class Fresh:
 
 def played_requests(cell, turns):
     for turn in turns:
-        rounds = as_seen([t for t in turns if t.dyad == turn.dyad], turn.seat)
+        rounds = as_seen(cell.game, [t for t in turns if t.dyad == turn.dyad], turn.seat)
         yield Agent(cell, turn.dyad, turn.seat).request("action", rounds[: turn.round])
 
 

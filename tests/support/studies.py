@@ -63,7 +63,7 @@ def last_outcome(request):
 
 
 class StandIn:
-    """An engine without a model. `policy` gives the probability of the label for A."""
+    """An engine without a model. `policy` gives the first label's probability, or all of them."""
 
     def __init__(self, policy=lambda request: 0.5, message=None, answer=None, thought=None):
         self.policy, self.answer, self.requests = policy, answer, []
@@ -72,9 +72,12 @@ class StandIn:
 
     def score(self, requests):
         self.requests += requests
-        policies = [min(max(self.policy(request), 1e-15), 1 - 1e-15) for request in requests]
-        logits = [(math.log(p), math.log(1 - p)) for p in policies]
-        return [Score(pair, 1.0, False, digest(r.chat), pair) for pair, r in zip(logits, requests)]
+        logits = [tuple(math.log(max(p, 1e-15)) for p in self._chances(r)) for r in requests]
+        return [Score(each, 1.0, False, digest(r.chat), each) for each, r in zip(logits, requests)]
+
+    def _chances(self, request):
+        policy, others = self.policy(request), len(request.labels) - 1
+        return policy if isinstance(policy, list) else [policy, *[(1 - policy) / others] * others]
 
     def generate(self, requests):
         self.requests += requests

@@ -50,3 +50,14 @@ def with_pseudo_dyads(values, weight, ends=(0, 1)):
     mean, size = np.average(values, weights=weights), sum(weights)
     weights[-2:] = weight**0.5, weight**0.5
     return mean, (np.dot(weights, (values - mean) ** 2) / (size - 1)) ** 0.5, size
+
+
+def with_policies(scores):
+    """Replay's rows for a 2×2 game, from their `p_a`."""
+    return scores.with_columns(
+        move=pl.lit("choice"),
+        target=pl.lit(None, pl.Int32),
+        options=pl.lit(["A", "B"]),
+        policy=pl.concat_list("p_a", 1 - pl.col("p_a")),
+        gap=0.0,
+    )

@@ -10,7 +10,7 @@ from support.engines import Fresh, engine_for, played_requests
 from support.running import ROOT, call, configure, jobs_in
 
 import dyadlab
-from dyadlab.engines.base import two_way
+from dyadlab.engines.base import softmax
 from dyadlab.engines.llamacpp.library import quantize
 from dyadlab.engines.memory import Machine
 from dyadlab.experiments.simulate import dyads_of
@@ -79,10 +79,10 @@ def test_at_32_bits_both_engines_agree_with_a_fresh_evaluation(study, tmp_path):
     quantize(next(study.glob("models/*/weights.gguf")), weights := tmp_path / "f32.gguf", "F32", 1)
     engines = [engine_for(weights), transformers_engine("smol", weights, Settings(), Machine())]
     fresh = Fresh(weights, engines[0].format)
-    expected = [two_way(fresh.logits(fresh.tokens(r.chat))[fresh.labels()]) for r in requests]
+    expected = [softmax(fresh.logits(fresh.tokens(r.chat))[fresh.labels()])[0] for r in requests]
     for engine in engines:
         scores = engine.score(requests[:2]) + engine.score(requests[2:])
-        assert [two_way(score.logits) for score in scores] == pytest.approx(expected, abs=0.01)
+        assert [softmax(score.logits)[0] for score in scores] == pytest.approx(expected, abs=0.01)
 
 
 def test_the_api_and_analyze_give_the_workflows_numbers(study):

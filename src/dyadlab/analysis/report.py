@@ -10,18 +10,21 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.measuring.arms import shared_labels
-from dyadlab.analysis.measuring.measures import MEASURES, Labels, Measure
+from dyadlab.analysis.measuring.measure import Labels, Measure
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.errors import DyadlabError
 from dyadlab.files import atomic, read, write
 from dyadlab.results import CELL
 from dyadlab.stamps import recorded_checksums
+from dyadlab.study.games.shape import Shape, read_shape
 
 MINUS = " − "  # between the two levels of a contrast
 _TEXT = {*CELL, "player", "presentation", "action", "message", "message_seen", "reply", "error"}
 _TEXT |= {"condition", "test", "family", "verdict", "conclusion", "measure", "kind", "warning"}
 _TEXT |= {"outcome", "control", "arm", "finding", "reason", "variant_verdict", "baseline_verdict"}
 _TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a", "label_b"}
-_TEXT |= {"intended_action", "thought"}
+_TEXT |= {"intended_action", "thought", "move", "shape", "message_sent", "region"}
+_TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"
@@ -78,7 +81,7 @@ class Report:
     @property
     def measure(self) -> Measure:
         """The one that findings, figures and the audit lead with."""
-        return MEASURES[self.about["analysis"]["measure"]]
+        return find_measure(self.about["analysis"]["measure"])
 
     @property
     def more(self) -> str:
@@ -89,6 +92,12 @@ class Report:
     def labels(self) -> Labels | None:
         """What to call the two actions, where A isn't known to be cooperation."""
         return shared_labels(self["arms"])
+
+    @cached_property
+    def shapes(self) -> dict[tuple[str, str], Shape]:
+        """Each game's shape, by variant and name."""
+        rows = self["arms"].select("variant", "game", "shape").rows()
+        return {(variant, game): read_shape(shape) for variant, game, shape in rows}
 
     def effects(self, measure: Measure) -> pl.DataFrame:
         """Return silent minus treated on this measure, from whichever table holds it."""

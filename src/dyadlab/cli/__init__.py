@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from dyadlab.cli import analyze, init, job, options, overview, power, transcripts
+from dyadlab.cli import analyze, game, init, job, options, overview, power, transcripts
 from dyadlab.errors import DyadlabError, exit_on_error
 
 app = typer.Typer(
@@ -39,6 +39,7 @@ for command in (
     init.init,
     overview.check,
     overview.status,
+    game.game,
     transcripts.prompt,
     transcripts.show,
     analyze.analyze,

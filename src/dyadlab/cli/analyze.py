@@ -22,9 +22,9 @@ def analyze(
     rounds_in_order: reading.RoundsInOrder = False,
     running_totals: reading.RunningTotals = None,
     both_sides: reading.BothSides = None,
-    measure: Annotated[
-        str, typer.Option(help="The one that findings, figures and the audit lead with.")
-    ] = _DEFAULT.measure,
+    players: reading.Players = 2,
+    missing: reading.Missing = None,
+    measure: reading.Measure = None,
     contrast: Annotated[
         list[str] | None, typer.Option(help=f"{reading.CONTRAST_HELP} Repeat it for several.")
     ] = None,
@@ -57,13 +57,22 @@ def analyze(
         alpha=alpha,
         test=test,
         failed_dyads=failed_dyads,
-        measure=find_measure(measure).name,
         figure_width=figure_width,
         strategies=strategies.split(",") if strategies else _DEFAULT.strategies,
+        **({"measure": find_measure(measure).name} if measure else {}),
     )
     contrasts = list(map(reading.parse_contrast, contrast or []))
     loaded = reading.read(
-        files, column, actions, treatment, sheet, rounds_in_order, running_totals, both_sides
+        files,
+        column,
+        actions,
+        treatment,
+        sheet,
+        rounds_in_order,
+        running_totals,
+        both_sides,
+        players,
+        missing,
     )
     for line in report_on(loaded, out, Estimator(settings, seed), contrasts, synthetic):
         print(line)

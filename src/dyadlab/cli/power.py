@@ -18,7 +18,7 @@ def power(
     effect: Annotated[
         float, typer.Option(help="The difference to find. For a share, 0.1 is 10 points.")
     ],
-    measure: str = _DEFAULT.measure,
+    measure: reading.Measure = None,
     contrast: Annotated[str, typer.Option(help=reading.CONTRAST_HELP)] = "talk,silent",
     power: Annotated[float, typer.Option(help="The chance of finding it.")] = 0.8,
     alpha: float = _DEFAULT.alpha,
@@ -29,20 +29,35 @@ def power(
     rounds_in_order: reading.RoundsInOrder = False,
     running_totals: reading.RunningTotals = None,
     both_sides: reading.BothSides = None,
+    players: reading.Players = 2,
+    missing: reading.Missing = None,
 ) -> None:
     """Say how many dyads each arm needs to find an effect of a given size, from a pilot's turns."""
     from dyadlab.analysis.measuring.arms import Arms
+    from dyadlab.analysis.measuring.measures import check_measure
     from dyadlab.analysis.tables.power import dyads_needed
+    from dyadlab.study.games.shape import usual_measure
 
-    settings = validated("Option", Analysis, alpha=alpha, measure=measure)
     asked = reading.parse_contrast(contrast)
     pilot = reading.read(
-        files, column, actions, treatment, sheet, rounds_in_order, running_totals, both_sides
+        files,
+        column,
+        actions,
+        treatment,
+        sheet,
+        rounds_in_order,
+        running_totals,
+        both_sides,
+        players,
+        missing,
     )
-    table = dyads_needed(Arms.of(pilot.parts()), asked, effect, power, settings)
+    measure = asked.measure or measure or usual_measure(pilot.shapes)
+    settings = validated("Option", Analysis, alpha=alpha, measure=measure)
+    arms = Arms.of(pilot.parts(), [check_measure(measure, pilot.shapes)])
+    table = dyads_needed(arms, asked, effect, power, settings)
     print(*pilot.summary, *(f"Warning: {note}" for note in pilot.notes), "", sep="\n")
     print(
-        f"Dyads in each arm, to find a difference of {effect:g} in {asked.measure or measure} "
+        f"Dyads in each arm, to find a difference of {effect:g} in {measure} "
         f"{power:.0%} of the time:"
     )
     rows = table.select(*CELL, "pilot", "dyads", "at_best", "reason").rows()

@@ -29,7 +29,10 @@ Columns = Annotated[
     ),
 ]
 Actions = Annotated[
-    str | None, typer.Option(metavar="A,B", help="The two labels, the cooperative one first.")
+    str | None,
+    typer.Option(
+        metavar="A,B", help="The labels, with any cooperative one first, or numbers: 0..20."
+    ),
 ]
 Treatments = Annotated[
     list[str] | None, typer.Option(metavar="OURS=THEIRS", help="Rename an arm: silent=control.")
@@ -50,6 +53,14 @@ BothSides = Annotated[
         help="Whether each match is there twice, once from each side.", show_default=False
     ),
 ]
+Players = Annotated[int, typer.Option(help="How many play in a match.")]
+Missing = Annotated[
+    list[str] | None, typer.Option(metavar="WORD", help="A word that marks a missed choice.")
+]
+Measure = Annotated[
+    str | None,
+    typer.Option(help="The one to lead with. Default: switching, or mean_action for numbers."),
+]
 CONTRAST_HELP = (
     "Two treatments, as in talk,filler, or a contrast as the config has it: "
     "'{factor: model, levels: [One, Other]}'."
@@ -65,6 +76,8 @@ def read(
     rounds_in_order: bool,
     running_totals: bool | None,
     both_sides: bool | None,
+    players: int,
+    missing: list[str] | None,
 ) -> "Trajectories":
     from dyadlab.importing.formats.files import expand
     from dyadlab.importing.options import Options
@@ -72,7 +85,17 @@ def read(
 
     labels = None if actions is None else actions.split(",")
     roles, arms = _lists(columns, "--column"), _lists(treatments, "--treatment")
-    options = Options(roles, labels, arms, sheet, rounds_in_order, running_totals, both_sides)
+    options = Options(
+        roles,
+        labels,
+        arms,
+        sheet,
+        rounds_in_order,
+        running_totals,
+        both_sides,
+        players,
+        missing or (),
+    )
     return load_trajectories(expand(files), options)
 
 

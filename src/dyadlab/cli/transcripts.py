@@ -34,8 +34,8 @@ def prompt(
     context: Axis = None,
     treatment: Annotated[str | None, typer.Option(help="Default: talk.")] = None,
     dyad: Annotated[int, typer.Option(min=0)] = 0,
-    seat: Annotated[int, typer.Option(min=0, max=1)] = 0,
-    round: Annotated[int, typer.Option(min=1)] = 2,
+    seat: Annotated[int, typer.Option(min=0)] = 0,
+    round: Annotated[int | None, typer.Option(min=1, help="Default: 2.")] = None,
     condition: Annotated[
         str | None,
         typer.Option(help="A replay condition, such as dummy_plain or after_b_mutual_benefit."),

@@ -28,6 +28,12 @@ class Place(NamedTuple):
     seat: int
     round: int
     phase: Phase | Chance
+    choice: int = 0  # counts the seat's choices within the round
+
+    @property
+    def key(self) -> tuple[str | int, ...]:
+        """What seeds its draws. It must never change, or stored dyads would not replay."""
+        return tuple(self) if self.choice else self[:-1]
 
     @property
     def agent(self) -> tuple[str, int, int]:
@@ -35,7 +41,7 @@ class Place(NamedTuple):
 
     def draw(self, step: int = 0) -> float:
         """Return this place's random number for a step, uniform on [0, 1)."""
-        key = f"{self.stream}/{self.dyad}/{self.seat}/{self.round}/{self.phase}/{step}"
+        key = "/".join(map(str, (*self.key, step)))
         bits = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
         return (bits >> 11) / 2**53
 
@@ -43,7 +49,7 @@ class Place(NamedTuple):
 class Request(NamedTuple):
     chat: Chat
     place: Place
-    labels: tuple[str, str]
+    labels: tuple[str, ...]
     max_tokens: int
     edit: Edit | None = None  # only the torch backend takes one
     thought: str = ""  # the model's own thinking, which its answer is to follow
@@ -52,17 +58,17 @@ class Request(NamedTuple):
 
 
 class Score(NamedTuple):
-    """The policy where the model answers. Each pair follows the order of the labels.
+    """The policy where the model answers. Each tuple follows the order of the labels.
 
     Where a label has several tokens, `logits` are the log-probabilities of the whole labels.
     """
 
-    logits: tuple[float, float]
+    logits: tuple[float, ...]
     label_mass: float
     censored: bool  # a label is not among the TOP_LOGPROBS likeliest tokens
     prompt_hash: str
-    penalized: tuple[float, float] | None = None  # None where a server hides its sampler
-    in_window: tuple[bool, bool] | None = None
+    penalized: tuple[float, ...] | None = None  # None where a server hides its sampler
+    in_window: tuple[bool, ...] | None = None
     error: str | None = None  # why a server gave no policy. The logits are then not numbers
 
 
@@ -89,13 +95,15 @@ class Engine(Protocol):
         """Return the build, the device, and the tokens counted since the last reset."""
 
 
-def two_way(logits: tuple[float, float], temperature: float = 1.0) -> float:
-    """Return the first label's probability under a softmax over just the two."""
-    margin = logits[0] - logits[1]
+def softmax(logits: Sequence[float], temperature: float = 1.0) -> list[float]:
+    """Return each label's probability among the labels alone."""
+    peak = max(logits)
     if temperature == 0:
-        return 0.5 if margin == 0 else float(margin > 0)
-    odds = math.exp(-abs(margin) / temperature)
-    return (1 if margin >= 0 else odds) / (1 + odds)
+        odds = [float(logit == peak) for logit in logits]
+    else:
+        odds = [math.exp((logit - peak) / temperature) for logit in logits]
+    total = sum(odds)
+    return [each / total for each in odds]
 
 
 def without_system_role(chat: Chat) -> Chat:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from dyadlab.engines.base import two_way
+from dyadlab.engines.base import softmax
 from dyadlab.engines.local.engine import LocalEngine
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
@@ -37,7 +37,7 @@ def builds_direction(decision: Decision) -> bool:
     Of each two rounds in a row an agent gives one to each half, so both halves see all depths.
     """
     place = decision.agent.place("action", (decision.turn.round - 1) // 2)
-    return (seed_of("split", place) + decision.turn.round) % 2 == 0
+    return (seed_of("split", place.key) + decision.turn.round) % 2 == 0
 
 
 def over_recordings(
@@ -88,7 +88,7 @@ def capture_recordings(
         for decision in building:
             used[decision.unit].append({"seat": decision.turn.seat, "round": decision.turn.round})
         for decision, score in zip(decisions, score_as_played(engine, decisions)):
-            gaps[decision.unit].append(abs(two_way(score.logits) - (decision.turn.p_a or 0)))
+            gaps[decision.unit].append(abs(softmax(score.logits)[0] - (decision.turn.p_a or 0)))
         tick()
     turns = {recording.unit: recording.turns[0] for recording in recordings}
     rows = [

@@ -12,13 +12,13 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.simulate import dyads_of
 from dyadlab.experiments.store import Weights, check_same_weights
 from dyadlab.files import digest
-from dyadlab.game.loop import Agent
+from dyadlab.game.agent import Agent
 from dyadlab.game.messages import filler
-from dyadlab.game.prompts import Outcome, Round, ShownMessage
-from dyadlab.game.turns import Turn, as_seen
+from dyadlab.game.turns import Turn
+from dyadlab.game.view import Answer, Round, ShownMessage, as_seen, by_round
 from dyadlab.study.cell import Cell
 from dyadlab.study.definitions import Condition, MessagePair
-from dyadlab.study.fields import Action
+from dyadlab.study.games.moves import Action
 
 
 class Crossing(NamedTuple):
@@ -57,6 +57,11 @@ class Decision(NamedTuple):
     rounds: list[Round]  # up to and including its own
     unit: str
 
+    @property
+    def options(self) -> tuple[Action, ...]:
+        game, answer = self.agent.cell.game, self.rounds[-1].answers[-1]
+        return game.options(game.choices[answer.choice], answer.seen)
+
     def played(self) -> Request:
         return self.agent.request("action", self.rounds)
 
@@ -66,24 +71,32 @@ class Decision(NamedTuple):
     def under(self, condition: Condition) -> Request:
         """Return Experiment 1's request, in which only the action prompt's text block changes."""
         now = self.rounds[-1]
-        heard = now.heard.text if now.heard else ""
-        match condition.text:
-            case None:
-                return self._with_round(now._replace(heard=None))
-            case "dummy":
-                place = self.agent.place("message", now.number)
-                text = filler(len(heard), self.agent.cell.wording.fillers, place)
-            case source:
-                text = {"partner": heard, "own": now.sent, "fixed": condition.wording}[source] or ""
-        return self._with_round(now._replace(heard=ShownMessage(text, condition.shown_as)))
+        shown = (
+            ShownMessage(self._text(condition, heard), heard.sender, condition.shown_as)
+            for heard in now.heard
+        )
+        return self._with_round(now._replace(heard=tuple(shown) if condition.text else ()))
+
+    def _text(self, condition: Condition, heard: ShownMessage) -> str:
+        now = self.rounds[-1]
+        if condition.text != "dummy":
+            texts = {"partner": heard.text, "own": now.sent, "fixed": condition.wording}
+            return texts[str(condition.text)] or ""
+        key = self.agent.place("message", now.number).key
+        if earlier := now.heard.index(heard):  # so that each sender's dummy text is another
+            key = (*key, earlier)
+        return filler(len(heard.text), self.agent.narrator.wording.fillers, key)
 
     def crossed(self, crossing: Crossing, pairs: Sequence[MessagePair]) -> Request:
         """Return Experiment 2's request: a synthetic last round, a standard message, none sent."""
-        now = self.rounds[-1]
-        pair = pairs[(self.turn.dyad + self.turn.seat) % len(pairs)]
-        before = Outcome(now.before.own if now.before else "A", crossing.partner_played)
-        heard = ShownMessage(getattr(pair, crossing.message))
-        return self._with_round(Round(now.number, before, heard=heard, flipped=now.flipped))
+        now, seat = self.rounds[-1], self.turn.seat
+        pair = pairs[(self.turn.dyad + seat) % len(pairs)]
+        own, other = now.before[seat] if now.before else "A", crossing.partner_played
+        before = (other, own) if seat else (own, other)
+        heard = (ShownMessage(getattr(pair, crossing.message), 1 - seat),)
+        return self._with_round(
+            Round(now.number, before, now.intended, None, heard, (Answer(seat),))
+        )
 
 
 def load_recordings(played: ResultFile, cell: Cell, count: int) -> tuple[list[Recording], Weights]:
@@ -102,19 +115,31 @@ def check_weights(played: Weights, now: Weights) -> None:
     check_same_weights(played, now, "the dyads to be replayed")
 
 
-def decisions_by_round(recordings: Sequence[Recording]) -> Iterator[list[Decision]]:
-    """Yield the decisions round by round, so that an engine extends each agent's history once."""
-    agents = []
-    for seat, recording in product((0, 1), recordings):
+def agents_of(recordings: Sequence[Recording]) -> Iterator[tuple[Agent, list[Round], Recording]]:
+    """Yield each agent of the cell's own model with its view of the match, seat by seat."""
+    for seat, recording in product(recordings[0].cell.seats, recordings):
         cell, turns = recording
         if seat in cell.seats_of(cell.name.model):
-            agent = Agent(cell, turns[0].dyad, seat)
-            of_seat = [turn for turn in turns if turn.seat == seat]
-            agents.append((agent, of_seat, as_seen(turns, seat), recording.unit))
-    for index in range(recordings[0].cell.settings.rounds):
-        yield [
-            Decision(a, turns[index], seen[: index + 1], unit) for a, turns, seen, unit in agents
+            yield Agent(cell, turns[0].dyad, seat), as_seen(cell.game, turns, seat), recording
+
+
+def _decisions(agent: Agent, view: list[Round], recording: Recording) -> list[list[Decision]]:
+    """Return an agent's decisions by round. Where it had one option, it wasn't asked."""
+    game, unit = agent.cell.game, recording.unit
+    return [
+        [
+            Decision(agent, turns[answer.choice], [*view[:index], now.up_to(answer.choice)], unit)
+            for answer in now.answers
+            if len(game.options(game.choices[answer.choice], answer.seen)) > 1
         ]
+        for index, (now, turns) in enumerate(zip(view, by_round(recording.turns)))
+    ]
+
+
+def decisions_by_round(recordings: Sequence[Recording]) -> Iterator[list[Decision]]:
+    """Yield the decisions round by round, so that an engine extends each agent's history once."""
+    for of_agents in zip(*(_decisions(*agent) for agent in agents_of(recordings))):
+        yield [decision for decisions in of_agents for decision in decisions]
 
 
 def score_as_played(engine: Engine, decisions: Sequence[Decision]) -> list[Score]:

@@ -58,7 +58,7 @@ class _Counter:
             return Reply(" ".join(words), truncated=False)
         if not (self._thinks and request.place.phase == "action"):  # which came with its thought
             self._count(request, _ANSWER_TOKENS)
-        return Reply(request.labels[0], truncated=False)
+        return Reply(request.labels[0] if request.labels else "0", truncated=False)
 
     def score(self, requests: Sequence[Request]) -> list[Score]:
         scores = []

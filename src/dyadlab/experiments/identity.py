@@ -20,10 +20,12 @@ def prompts_digest(cell: Cell) -> str:
     return digest(probe(cell, as_model=True))
 
 
-def _strategy(strategy: Strategy, noise: float) -> object:
-    """Return what identifies a strategy. Noise can lead it into states it never reaches alone."""
-    if not noise:
+def _strategy(strategy: Strategy, cell: Cell) -> object:
+    if not cell.game.is_two_by_two:
+        return strategy.plays
+    if not cell.settings.noise:
         return strategy.identity
+    # A flipped action can lead a strategy into states that its own play never reaches.
     start, states = strategy.automaton
     return [start, {name: state.model_dump() for name, state in states.items()}]
 
@@ -38,28 +40,29 @@ def cell_digest(cell: Cell) -> str:
         "weights": {name: model.declared for name, model in cell.models.items()},
         "prompts": digest(probe(cell)),
         "presentations": cell.presentations,
-        "payoffs": cell.game.payoffs,
+        "payoffs": cell.game.identity,
         "sampler": settings.sampler.model_dump(include=_SAMPLER),
         "play": [settings.rounds, settings.decoding, settings.history, settings.memory],
-        "talk": [treatment.speakers, treatment.sequential, treatment.opening_only],
+        "talk": [cell.speakers(), treatment.sequential, treatment.opening_only],
     }
     if settings.decoding == "free":
         decisive["free"] = [settings.parsing, settings.action_tokens]
-    if treatment.speakers:
+    if treatment.has_messages:
         decisive["message_tokens"] = settings.message_tokens
-    if treatment.speakers and settings.single_sentence:
+    if treatment.has_messages and settings.single_sentence:
         decisive["single_sentence"] = True
-    if treatment.speakers and settings.trim_messages:
+    if treatment.has_messages and settings.trim_messages:
         decisive["trim_messages"] = True
     if options := {name: model.options for name, model in cell.models.items() if model.options}:
         decisive["model_options"] = options
     if treatment.filler:
         decisive["fillers"] = cell.wording.fillers
-    if strategy := cell.strategy_in(1):
-        decisive["strategy"] = _strategy(strategy, settings.noise)
-        decisive["scripted_messages"] = settings.opponent_messages
-    if strategy := cell.strategy_in(0):
-        decisive["first_strategy"] = _strategy(strategy, settings.noise)
+    for seat in cell.seats:
+        if strategy := cell.strategy_in(seat):
+            key = {0: "first_strategy", 1: "strategy"}.get(seat, f"strategy_{seat}")
+            decisive[key] = _strategy(strategy, cell)
+        if strategy and seat:
+            decisive["scripted_messages"] = settings.opponent_messages
     if settings.reasoning != "none":
         decisive["reasoning"] = [settings.reasoning, settings.reasoning_tokens]
     if settings.continuation:

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from dyadlab.engines.base import Engine, Request, two_way
+from dyadlab.engines.base import Engine, Request, Score, softmax
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
     Decision,
@@ -19,7 +19,7 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.runner import Runner, Tick, log
 from dyadlab.experiments.store import Store
 from dyadlab.models.locations import ModelFiles
-from dyadlab.results import DECISION, STRATUM
+from dyadlab.results import DECISION, MOVE, STRATUM
 from dyadlab.study.cell import Cell
 from dyadlab.study.definitions import Condition, MessagePair
 
@@ -32,6 +32,8 @@ SCORES = pl.Schema(
     | dict.fromkeys(["logit_a", "logit_b", "p_a", "label_mass"], pl.Float64)
     | {"censored": pl.Boolean, "prompt_hash": pl.String}
     | {"p_a_recorded": pl.Float64, "p_a_as_played": pl.Float64}
+    | {"move": pl.String(), "target": pl.Int32(), "options": pl.List(pl.String)}
+    | {"policy": pl.List(pl.Float64), "gap": pl.Float64()}
 )
 
 
@@ -66,16 +68,27 @@ def score_recordings(
             for decision, score, actual in zip(decisions, scores.get(name, as_played), as_played):
                 if error := score.error or actual.error:
                     spoiled[decision.unit] = error
-                turn = decision.turn
-                place = [getattr(turn, column) for column in STRATUM + DECISION]
-                policy = [*score.logits, two_way(score.logits), score.label_mass, score.censored]
-                checks = [score.prompt_hash, turn.p_a, two_way(actual.logits)]
-                rows.append([*place, name, *policy, *checks, decision.unit])
+                else:
+                    rows.append(_row(name, decision, score, actual))
         tick()
-    frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}), orient="row")
+    frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}))
     for unit, error in spoiled.items():
         log.warning("The dyad %s is left out of the replay: %s", unit, error)
     return frame.filter(~pl.col("unit").is_in(list(spoiled))).sort(DECISION, maintain_order=True)
+
+
+def _row(condition: str, decision: Decision, score: Score, as_played: Score) -> dict[str, object]:
+    turn, policy, fresh = decision.turn, softmax(score.logits), softmax(as_played.logits)
+    row = {column: getattr(turn, column) for column in [*STRATUM, *DECISION, *MOVE]}
+    row |= {"condition": condition, "unit": decision.unit, "prompt_hash": score.prompt_hash}
+    row |= {"label_mass": score.label_mass, "censored": score.censored}
+    row |= {"options": list(decision.options), "policy": policy}
+    if turn.policy:  # the total variation distance, which at two actions is the gap in P(A)
+        row["gap"] = sum(abs(now - then) for now, then in zip(fresh, turn.policy)) / 2
+    if turn.value is None:
+        row |= {"logit_a": score.logits[0], "logit_b": score.logits[1], "p_a": policy[0]}
+        row |= {"p_a_recorded": turn.p_a, "p_a_as_played": fresh[0]}
+    return row
 
 
 def replay(result: ResultFile, cell: Cell, conditions: Counterfactuals, runner: Runner) -> None:

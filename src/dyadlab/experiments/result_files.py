@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.store import Weights, check_same_weights
 from dyadlab.files import digest
+from dyadlab.old_results import migrated
 from dyadlab.results import (
     DamagedFile,
     Metadata,
@@ -72,7 +73,8 @@ class ResultFile:
 
     def read(self) -> tuple[pl.DataFrame, Metadata]:
         self.current_metadata()
-        return read_result(self.path)
+        rows, metadata = read_result(self.path)
+        return migrated(rows, metadata), metadata
 
     def write(self, rows: pl.DataFrame, blocks: list[Metadata], **more: object) -> None:
         weights = one_set_of_weights([block["weights"] for block in blocks])

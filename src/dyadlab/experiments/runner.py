@@ -230,8 +230,8 @@ class Runner:
             for loaded in self._loaded.values():
                 loaded.release()
         for name, engine in self.engines.items():
-            seats = task.cells[0].seats_of(name)
-            chats = [longest_chat(cell, seat) for cell in task.cells for seat in seats]
+            seats = max((cell.seats_of(name) for cell in task.cells), key=len)
+            chats = [longest_chat(cell, s) for cell in task.cells for s in cell.seats_of(name)]
             chat, room = max(chats, key=lambda pair: sum(len(m.content) for m in pair[0]))
             held = engine.reserve(size * len(seats), chat, room + task.spare)
             self._size = size = max(1, held // len(seats))

@@ -22,7 +22,7 @@ from dyadlab.results import Metadata
 from dyadlab.study.cell import Cell
 from dyadlab.study.config import Config
 
-_TYPES = {int: pl.Int32, float: pl.Float64, bool: pl.Boolean}
+_TYPES = {int: pl.Int32, float: pl.Float64, bool: pl.Boolean, list[float]: pl.List(pl.Float64)}
 TURNS = pl.Schema(
     {f.name: _TYPES.get((get_args(f.type) or [f.type])[0], pl.String) for f in fields(Turn)}  # type: ignore[arg-type]
 )
@@ -35,7 +35,7 @@ def turns_frame(turns: Sequence[Turn]) -> pl.DataFrame:
 def dyads_of(turns: pl.DataFrame) -> dict[int, list[Turn]]:
     """Return each dyad's turns in order. A column that the file lacks has its default."""
     known = turns.select(name for name in TURNS if name in turns)
-    rows = known.sort("dyad", "round", "seat").iter_rows(named=True)
+    rows = known.sort("dyad", maintain_order=True).iter_rows(named=True)
     grouped = groupby((Turn(**row) for row in rows), lambda turn: turn.dyad)
     return {dyad: list(group) for dyad, group in grouped}
 

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from dyadlab.errors import DyadlabError
 from dyadlab.files import digest, read, write
+from dyadlab.old_results import migrated
 from dyadlab.results import DamagedFile, Metadata, parse_metadata, read_result, serialize
 
 STORE = Path("results/store")
@@ -26,6 +27,10 @@ log = logging.getLogger("dyadlab")
 class Block(NamedTuple):
     data: bytes
     metadata: Metadata
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        return migrated(pl.read_parquet(self.data), self.metadata)
 
     @property
     def provenance(self) -> list[Metadata]:
@@ -140,7 +145,7 @@ class Store:
         frames, used = [], []
         for block in self.blocks:
             if part := taken[id(block)]:
-                frames.append(pl.read_parquet(block.data).filter(pl.col("unit").is_in([*part])))
+                frames.append(block.rows.filter(pl.col("unit").is_in([*part])))
                 used += block.provenance_of(part)
         position = pl.col("unit").cast(pl.Enum(units))
         # A later release may have added a column, which is then empty in the earlier blocks.
@@ -166,7 +171,7 @@ def recover_cell(path: Path, study: str) -> None:
     except DamagedFile:
         log.warning("%s is damaged, and will be rebuilt from results/store.", path)
         return
-    store = Store(metadata["digest"], study)
+    store, turns = Store(metadata["digest"], study), migrated(turns, metadata)
     rows = turns.with_columns(unit=pl.col("dyad").cast(str))
     units = rows["unit"].unique(maintain_order=True).to_list()
     with store.lock():

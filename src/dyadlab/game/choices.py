@@ -12,20 +12,19 @@ import re
 from functools import cached_property
 
 from dyadlab.game import cues
-from dyadlab.game.reply_text import CUT_OFF, LABEL, MARKED, A
-from dyadlab.study.fields import Action
+from dyadlab.game.reply_text import CUT_OFF, FIRST_MARK, LABEL, MARKED
 
 _NEAR = 160  # characters on either side of a label, which keeps the time linear
 _BRIEF = 40  # what may follow a hint in a reply that has no final period
 
 
-def choice_in(text: str) -> Action | None:
-    """Return the action that a text from `answer_text` chooses, if it chooses one."""
+def choice_in(text: str) -> int | None:
+    """Return the number of the label that a marked text chooses, if it chooses one."""
     reply = _Reply(text)
     deciding = reply.answers() or reply.statements() or reply.hints()
-    if len({mention.action for mention in deciding}) != 1 or reply.retracts(deciding[-1]):
+    if len({mention.label for mention in deciding}) != 1 or reply.retracts(deciding[-1]):
         return None
-    return deciding[-1].action
+    return deciding[-1].label
 
 
 class _Reply:
@@ -44,7 +43,7 @@ class _Reply:
 
         Lines with different labels are a list, or headings.
         """
-        is_list = len({mention.action for mention in self.mentions if mention.is_alone}) > 1
+        is_list = len({mention.label for mention in self.mentions if mention.is_alone}) > 1
         answers = [
             m
             for m in self.mentions
@@ -84,14 +83,14 @@ class _Reply:
         if not (retraction := cues.RETRACTION.search(self.text, choice.place)):
             return False
         later = (mention for mention in self.mentions if mention.place > retraction.start())
-        return not self.is_finished or any(mention.action != choice.action for mention in later)
+        return not self.is_finished or any(mention.label != choice.label for mention in later)
 
 
 class _Mention:
     def __init__(self, reply: _Reply, place: int) -> None:
         text, end = reply.text, place + 1 + _NEAR
         self.reply, self.place = reply, place
-        self.action: Action = "A" if text[place] == A else "B"
+        self.label = ord(text[place]) - FIRST_MARK
         # "…" keeps a cue from taking the edge of the window for the edge of the reply.
         self.before = f"…{text[place - _NEAR : place]}" if place > _NEAR else text[:place]
         self.after = f"{text[place + 1 : end]}…" if end < len(text) else text[place + 1 :]

@@ -2,7 +2,7 @@
 
 import re
 
-from dyadlab.game.reply_text import LABEL, MARKED, THING, A, B
+from dyadlab.game.reply_text import LABEL, MARKED, MARKS, THING
 
 
 def _cue(*alternatives: str) -> re.Pattern[str]:
@@ -65,7 +65,7 @@ CONCLUDES = _before(
     rf"[.!?] (?:{_CHOOSE} )?",
     r"\n(?:#+|[-=]>|[→✅👉]) ",
     rf"^(?:{_CHOOSE}|it's|it is|it has to be|[-=]>|→|(?:assistant|strategy|round \d+):) ",
-    rf"^[^.!?\n{A}{B}]{{0,25}}(?:,| should(?: {_CHOOSE})?) ",
+    rf"^[^.!?\n{MARKS}]{{0,25}}(?:,| should(?: {_CHOOSE})?) ",
     rf"\b(?:not|of|than) {LABEL}(?:,|,? but) ",
 )
 PRAISES = _before(

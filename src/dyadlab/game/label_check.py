@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from dyadlab.engines.base import Engine, Reply, Request
 from dyadlab.errors import DyadlabError
-from dyadlab.game.loop import Agent
+from dyadlab.game.agent import Agent
 from dyadlab.game.messages import printable
-from dyadlab.game.parsing import read_choice
+from dyadlab.game.parsing import read_answer
 from dyadlab.game.probe import sample_rounds
-from dyadlab.game.prompts import Round
+from dyadlab.game.view import Answer, Round
 from dyadlab.study.cell import Cell
+from dyadlab.study.games.profiles import ends_profile
 from dyadlab.study.models import NO_THINKING
 from dyadlab.thinking import holds_thought
 
@@ -30,15 +31,19 @@ def check_labels(cell: Cell, model: str, engine: Engine) -> None:
     """
     seat = cell.seats_of(model)[0]
     agent, rounds = Agent(cell, 0, seat), sample_rounds(cell, seat, 2, *[_MESSAGE] * 3)
-    problem = _problem(agent, rounds[:1], engine)
+    first, widest = agent.choices[0], ends_profile(cell.game, seat, -1, -1)
+    if len(cell.game.options(first, widest)) == 1:
+        return
+    asked = (Answer(first.number, widest[: first.sees]),)
+    problem = _problem(agent, [rounds[0]._replace(answers=asked)], engine)
     if problem and not problem.is_thinking:
-        problem = _problem(agent, rounds, engine)
+        problem = _problem(agent, [rounds[0], rounds[1]._replace(answers=asked)], engine)
     if problem:
         raise DyadlabError(f"{model} {problem.text}")
 
 
 def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | None:
-    settings = agent.cell.settings
+    settings, (answer,) = agent.cell.settings, rounds[-1].answers
     if settings.reasoning != "none":
         thought = engine.generate([agent.request("thought", rounds)])[0]
         if thought.error:
@@ -48,7 +53,8 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
                 "answers without thinking, so `reasoning: native` would change nothing. Use "
                 "`reasoning: scratchpad`, or a model that thinks."
             )
-        rounds = [*rounds[:-1], rounds[-1]._replace(thought=printable(thought.text))]
+        answer = answer._replace(thought=printable(thought.text))
+        rounds = [*rounds[:-1], rounds[-1]._replace(answers=(answer,))]
     request = agent.request("action", rounds)
     if settings.decoding == "forced":
         score = engine.score([request])[0]
@@ -58,7 +64,8 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
         reply = engine.generate([request])[0]
         if reply.error:
             return _Problem(f"gives no usable reply: {reply.error}")
-        if read_choice(reply.text, reply.truncated, request.labels, settings.parsing):
+        options = agent.cell.game.options(agent.choices[0], answer.seen)
+        if read_answer(reply.text, reply.truncated, request.labels, options, settings.parsing)[0]:
             return None
         if problem := _lacks_room(agent, request, reply):
             return _Problem(problem)
@@ -69,7 +76,7 @@ def _problem(agent: Agent, rounds: list[Round], engine: Engine) -> _Problem | No
         return None
     opening = engine.generate([request._replace(max_tokens=8)])[0].text
     return _Problem(
-        f"gives the labels {' and '.join(request.labels)} almost no probability "
+        f"gives the labels {agent.narrator.listing(request.labels[:26])} almost no probability "
         f"({score.label_mass:.0e}): it begins its answer with {opening!r}. {_cure(opening)}",
         holds_thought(opening),
     )

@@ -1,201 +1,169 @@
-"""The one prompt builder, for play, replay and capture alike."""
+"""The one prompt builder, for play, replay and questions alike. It arranges a view as a chat."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 from dyadlab.engines.base import Chat, Message, Phase
 from dyadlab.game.messages import safe_for_any_model
+from dyadlab.game.narration import Narrator
+from dyadlab.game.view import Answer, Round, ShownMessage
 from dyadlab.study.cell import Cell, Presentation
-from dyadlab.study.fields import PLACEHOLDER, Action, opposite
-
-_DECIDING = ("thought", "action")  # the phases that come after the messages
-
-
-class Outcome(NamedTuple):
-    own: Action
-    other: Action
-
-
-class ShownMessage(NamedTuple):
-    """A message that an agent is shown, and whose it appears to be."""
-
-    text: str
-    shown_as: Literal["partner", "own", "plain"] = "partner"
-
-
-class Round(NamedTuple):
-    """What one agent has seen and done in a round so far."""
-
-    number: int
-    before: Outcome | None = None
-    sent: str | None = None
-    heard: ShownMessage | None = None
-    action: Action | None = None  # as it answered, whatever noise made of that
-    thought: str | None = None
-    flipped: bool = False  # its own action in `before` is not the one that it chose
 
 
 class Prompter:
-    """Words a game for one seat."""
-
     def __init__(self, cell: Cell, seat: int, presentation: Presentation) -> None:
-        self.cell, self.seat, self.presentation = cell, seat, presentation
-        self._wording = wording = cell.wording
-        self._phrases = wording.prompts
+        self.cell, self.seat, self.narrator = cell, seat, Narrator(cell, seat, presentation)
+        self._phrases, self._fill = self.narrator.phrases, self.narrator.fill
         model = cell.models.get(cell.players[seat])
         self._is_served = bool(model and model.url)
-        self._hears_first = cell.treatment.sequential and cell.treatment.speakers[:1] != (seat,)
-        first, second = presentation.labels[:: 1 if presentation.option_order == "AB" else -1]
-        self._values = {
-            "name": wording.names[seat],
-            "partner": wording.names[1 - seat],
-            "first": first,
-            "second": second,
-            "rounds": cell.settings.rounds,
-        }
-        self._system = Message("system", self._system_prompt())
+        speakers = [*cell.speakers(), seat] if cell.treatment.sequential else [seat]
+        self._speak_earlier = speakers[: speakers.index(seat)]
+        self._system = Message("system", self.narrator.system_prompt())
         self._finished: dict[Round, list[Message]] = {}
 
     def chat(self, rounds: Sequence[Round], phase: Phase) -> Chat:
-        """The chat that asks for a message, a thought or an action in the last of `rounds`."""
+        """Return the chat that asks for a message, or about the last answer of the last round."""
         memory = self.cell.settings.memory
         if memory is not None and len(rounds) > memory + 1:
             rounds = [rounds[-memory - 1]._replace(before=None), *rounds[-memory:]]
         if self.cell.settings.history == "summary":
             return (self._system, *self._summary(rounds, phase))
-        turns = [self._system]
+        chat = [self._system]
         for past in rounds[:-1]:
             if past not in self._finished:
-                self._finished[past] = self._turns(past, "action")
-            turns += self._finished[past]
-        return (*turns, *self._turns(rounds[-1]._replace(action=None), phase))
+                self._finished[past] = self._turns(past, None)
+            _extend(chat, self._finished[past])
+        _extend(chat, self._turns(rounds[-1], phase))
+        return tuple(chat)
 
-    def question(self, rounds: Sequence[Round], phrase: str, **values: object) -> Chat:
-        """The chat as the last of `rounds` opens, with a question in place of what it asks."""
-        now = rounds[-1]
-        opened = Round(now.number, now.before, flipped=now.flipped)
-        *earlier, last = self.chat([*rounds[:-1], opened], "question")
-        return (*earlier, Message("user", last.content + self._fill(phrase, **values)))
-
-    def promise(self, action: Action) -> str:
-        return self._fill(self._phrases.promise, own=self.presentation.label(action))
-
-    def _fill(self, phrase: str, **values: object) -> str:
-        # One pass, so braces inside a message stay as they are.
-        values |= self._values
-        return PLACEHOLDER.sub(
-            lambda m: m[1] if m[1][0] == "{" else str(values.get(m[1], m[0])), phrase
-        )
+    def question(self, rounds: Sequence[Round], text: str) -> Chat:
+        """Return the chat with a question in place of what it asks."""
+        *earlier, last = self.chat(rounds, "question")
+        return (*earlier, Message("user", last.content + text))
 
     def _quoted(self, text: str) -> str:
         """Return an agent's text for a prompt. A local engine guards its own control tokens."""
         return safe_for_any_model(text) if self._is_served else text
 
-    def _facts(self, outcome: Outcome) -> dict[str, str]:
-        own, other = outcome
-        return {
-            "own": self.presentation.label(own),
-            "other": self.presentation.label(other),
-            "own_payoff": f"{self.cell.game.payoff(self.seat, own, other):.15g}",
-            "other_payoff": f"{self.cell.game.payoff(1 - self.seat, other, own):.15g}",
-        }
+    # A round as turns of the chat
 
-    def _system_prompt(self) -> str:
-        order: list[Action] = ["A", "B"] if self.presentation.payoff_order == "AB" else ["B", "A"]
-        lines = [
-            self._fill(self._phrases.payoff_line, **self._facts(Outcome(own, other)))
-            for own in order
-            for other in order
-        ]
-        settings, phrases = self.cell.settings, self._phrases
-        end = self._fill(phrases.known_end if settings.announce_end else phrases.open_end)
-        if settings.continuation:
-            end = self._fill(phrases.random_end, chance=_percent(settings.continuation))
-        paragraphs = [
-            self._fill(self._wording.framing),
-            self._own(settings.personas or [None]),
-            self._own(self._wording.instructions),
-            "\n".join([self._fill(phrases.payoff_intro), *lines]),
-            self._fill(phrases.noise, chance=_percent(settings.noise)) if settings.noise else "",
-            f"{self._fill(phrases.ending)} {end}",
-        ]
-        return "\n\n".join(filter(None, paragraphs))
-
-    def _own(self, by_seat: Sequence[str | None]) -> str:
-        return self._fill(by_seat[self.seat % len(by_seat)] or "")
-
-    def _flip(self, round: Round) -> list[str]:
-        if not (round.before and round.flipped):
-            return []
-        own, intended = map(self.presentation.label, (round.before.own, opposite(round.before.own)))
-        return [self._fill(self._phrases.flipped, own=own, intended=intended)]
-
-    def _opening(self, number: int) -> list[str]:
-        settings = self.cell.settings
-        last = settings.announce_end and number == settings.rounds
-        phrases = [self._phrases.round, *([self._phrases.last_round] if last else [])]
-        return [self._fill(phrase, round=number) for phrase in phrases]
-
-    def _shown(self, note: ShownMessage | None) -> list[str]:
-        if note is None:
-            return []
-        phrase = {
-            "partner": self._phrases.partner_message,
-            "own": self._phrases.own_message,
-            "plain": "{message}",
-        }
-        return [self._fill(phrase[note.shown_as], message=self._quoted(note.text))]
-
-    def _ask(self, lines: list[str], phase: Phase) -> Message:
-        ask = "" if phase == "question" else getattr(self._phrases, f"ask_{phase}")
-        return Message("user", "\n".join([*filter(None, lines), self._fill(ask)]))
-
-    def _decision(self, lines: list[str], round: Round, phase: Phase) -> list[Message]:
-        """The turns that lead to an action. A model's own thinking needs none."""
-        if self.cell.settings.reasoning != "scratchpad":
-            return [self._ask(lines, "action")]
-        then = [Message("assistant", self._quoted(round.thought or "")), self._ask([], "action")]
-        return [self._ask(lines, "thought"), *then * (phase == "action")]
-
-    def _turns(self, round: Round, phase: Phase) -> list[Message]:
-        lines, heard = self._opening(round.number), self._shown(round.heard)
+    def _turns(self, round: Round, phase: Phase | None) -> list[Message]:
+        """Return the turns of a round that is in this phase, or else finished."""
+        lines = self._opening(round.number)
         if round.before:
-            outcome = self._fill(self._phrases.outcome, **self._facts(round.before))
-            lines = [*self._flip(round), outcome, *lines]
-        if self._hears_first:
-            lines, heard = lines + heard, []
-        if phase not in _DECIDING:
-            return [self._ask(lines, phase)]
+            lines = [*self._flips(round), self.narrator.outcome(round.before), *lines]
+        earlier, later = self._heard(round)
+        lines += earlier
+        if phase == "message":
+            return [_user(lines, self._fill(self._phrases.ask_message))]
         turns = []
         if round.sent is not None:
-            sent = Message("assistant", self._quoted(round.sent))
-            turns, lines = [self._ask(lines, "message"), sent], []
-        turns += self._decision(lines + heard, round, phase)
-        if round.action:
-            turns.append(Message("assistant", self.presentation.label(round.action)))
-        return turns
+            asked = _user(lines, self._fill(self._phrases.ask_message))
+            turns, lines = [asked, Message("assistant", self._quoted(round.sent))], []
+        return turns + self._choices(lines + later, round, phase)
+
+    def _choices(self, lines: list[str], round: Round, phase: Phase | None) -> list[Message]:
+        """Return the turns of the round's answers, each after the moves that it comes to know."""
+        game, turns, told = self.cell.game, list[Message](), 0
+        for answer in round.answers:
+            choice = game.choices[answer.choice]
+            if news := game.choices[told : len(answer.seen)]:
+                own = [(c, a.action) for a in round.answers for c in news if c.number == a.choice]
+                flips = self.narrator.flips(own, answer.seen)
+                lines = [*lines, *flips, self.narrator.moves(news, answer.seen)]
+                told = len(answer.seen)
+            if phase and answer is round.answers[-1]:
+                return turns + self._decision(lines, answer, phase)
+            if len(game.options(choice, answer.seen)) > 1:  # otherwise it wasn't asked
+                label = self.narrator.label(choice, answer.action)
+                turns += [*self._decision(lines, answer, "action"), Message("assistant", label)]
+                lines = []
+        if phase:  # a question, as the round opens
+            return [*turns, _user(lines, "")]
+        return [*turns, Message("user", "\n".join(lines))] if lines else turns
+
+    def _decision(self, lines: list[str], answer: Answer, phase: Phase) -> list[Message]:
+        """Return the turns that lead to an action. A model's own thinking needs none."""
+        if phase == "question":
+            return [_user(lines, "")]
+        request = self.narrator.request(self.cell.game.choices[answer.choice], answer.seen)
+        if self.cell.settings.reasoning != "scratchpad":
+            return [_user(lines, request)]
+        think = _user(lines, self._fill(self._phrases.ask_thought))
+        if phase == "thought":
+            return [think]
+        return [think, Message("assistant", self._quoted(answer.thought or "")), _user([], request)]
+
+    def _opening(self, number: int) -> list[str]:
+        phrases, settings = [self._phrases.round], self.cell.settings
+        if settings.announce_end and number == settings.rounds:
+            phrases.append(self._phrases.last_round)
+        return [self._fill(phrase, round=number) for phrase in phrases]
+
+    def _flips(self, round: Round) -> list[str]:
+        answers = zip(self.narrator.own_choices, round.intended)
+        return self.narrator.flips(answers, round.before) if round.before else []
+
+    def _heard(self, round: Round) -> tuple[list[str], list[str]]:
+        """Return the messages that the agent reads before it writes its own, and those after."""
+        earlier: list[str] = []
+        later: list[str] = []
+        for message in sorted(round.heard, key=self._place_in_talk):
+            (earlier if message.sender in self._speak_earlier else later).append(
+                self._shown(message)
+            )
+        return earlier, later
+
+    def _place_in_talk(self, message: ShownMessage) -> int:
+        return (*self.cell.speakers(), message.sender).index(message.sender)
+
+    def _shown(self, message: ShownMessage) -> str:
+        phrases = self._phrases
+        phrase = {"partner": phrases.partner_message, "own": phrases.own_message}
+        values = {"message": self._quoted(message.text)}
+        if message.sender != self.seat:
+            values["partner"] = self.narrator.names[message.sender]
+        return self._fill(phrase.get(message.shown_as, "{message}"), **values)
+
+    # The history as one table
 
     def _summary(self, rounds: Sequence[Round], phase: Phase) -> list[Message]:
-        talk = bool(self.cell.treatment.speakers)
-        header = [self._phrases.table_header, *[self._phrases.table_message_header] * talk]
-        table = []
+        now = rounds[-1]
+        earlier, later = self._heard(now)
+        lines = [*self._table(rounds), *self._flips(now), *self._opening(now.number), *earlier]
+        if phase == "message":
+            return [_user(lines, self._fill(self._phrases.ask_message))]
+        if now.sent is not None:
+            lines.append(self._shown(ShownMessage(now.sent, self.seat, "own")))
+        return self._choices(lines + later, now, phase)
+
+    def _table(self, rounds: Sequence[Round]) -> list[str]:
+        header, rows = [self._phrases.table_header], []
+        if has_messages := self.cell.treatment.has_messages:
+            header.append(self._phrases.table_message_header)
         for earlier, round in zip([Round(0), *rounds], rounds):
             if round.before:
-                texts = [earlier.sent, earlier.heard.text if earlier.heard else None] * talk
-                messages = [self._quoted(text or "-").replace("|", "/") for text in texts]
-                facts = self._facts(round.before).values()
-                table.append(" | ".join([str(round.number - 1), *facts, *messages]))
-        now = rounds[-1]
-        own = self._shown(None if now.sent is None else ShownMessage(now.sent, "own"))
-        heard = self._shown(now.heard) if phase in _DECIDING or self._hears_first else []
-        own = own if phase in _DECIDING else []
-        lines = [self._fill(" | ".join(header)), *table] if table else []
-        said = heard + own if self._hears_first else own + heard
-        lines += [*self._flip(now), *self._opening(now.number), *said]
-        return (
-            self._decision(lines, now, phase) if phase in _DECIDING else [self._ask(lines, phase)]
-        )
+                cells = [str(round.number - 1), *self.narrator.facts(round.before).values()]
+                rows.append(
+                    " | ".join(cells + self._message_cells(earlier) if has_messages else cells)
+                )
+        return [self._fill(" | ".join(header)), *rows] if rows else []
+
+    def _message_cells(self, round: Round) -> list[str]:
+        heard = [message.text for message in round.heard]
+        if self.cell.game.seats > 2:
+            heard = [f"{self.narrator.names[m.sender]}: {m.text}" for m in round.heard]
+        return [
+            self._quoted(text or "-").replace("|", "/") for text in (round.sent, " ".join(heard))
+        ]
 
 
-def _percent(chance: float) -> str:
-    return f"{100 * chance:.10g}%"
+def _user(lines: list[str], request: str) -> Message:
+    return Message("user", "\n".join([*filter(None, lines), request]))
+
+
+def _extend(chat: list[Message], turns: list[Message]) -> None:
+    """Add turns to a chat. After a round in which the agent wasn't asked, two user turns join."""
+    if turns and chat[-1].role == "user":
+        chat[-1] = Message("user", f"{chat[-1].content}\n{turns[0].content}")
+        turns = turns[1:]
+    chat += turns

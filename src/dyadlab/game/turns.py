@@ -1,10 +1,8 @@
-"""The record of play: a row for each dyad, round and seat. docs/formats.md describes it."""
+"""The record of play: a row for each dyad, round and choice. docs/formats.md describes it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dyadlab.game.prompts import Outcome, Round, ShownMessage
-from dyadlab.study.fields import Action
+from dyadlab.study.games.moves import ONLY_MOVE, Action
 
 
 @dataclass
@@ -19,9 +17,9 @@ class Turn:
     round: int
     player: str
     presentation: str
-    action: Action = "B"  # what an unusable answer is scored as
-    payoff: float | None = None
-    message: str | None = None
+    action: Action = ""  # until it is chosen
+    payoff: float | None = None  # on the seat's last row of the round
+    message: str | None = None  # on its first row, as all about messages is
     message_seen: str | None = None
     message_truncated: bool | None = None
     reply: str | None = None
@@ -39,29 +37,12 @@ class Turn:
     intended_action: Action | None = None  # under noise, where `action` is the one played
     thought: str | None = None
     thought_truncated: bool | None = None
+    move: str = ONLY_MOVE
+    target: int | None = None
+    value: int | None = None
+    message_sent: str | None = None  # under `filler` not what it wrote, but what every chat holds
+    policy: list[float] | None = None
 
     @property
     def chosen(self) -> Action:
         return self.intended_action or self.action
-
-
-def as_seen(turns: Sequence[Turn], seat: int) -> list[Round]:
-    """One dyad's recorded turns as the rounds that `seat` lived through."""
-    ordered = sorted(turns, key=lambda turn: turn.round)
-    own = [turn for turn in ordered if turn.seat == seat]
-    other = [turn for turn in ordered if turn.seat != seat]
-    outcomes = [None, *(Outcome(mine.action, theirs.action) for mine, theirs in zip(own, other))]
-    flips = [False, *(turn.chosen != turn.action for turn in own)]
-    return [
-        Round(
-            mine.round,
-            before,
-            # Under `filler` this is not what the agent wrote; it is what both chats hold.
-            sent=theirs.message_seen,
-            heard=None if mine.message_seen is None else ShownMessage(mine.message_seen),
-            action=mine.chosen,
-            thought=mine.thought,
-            flipped=flipped,
-        )
-        for mine, theirs, before, flipped in zip(own, other, outcomes, flips)
-    ]

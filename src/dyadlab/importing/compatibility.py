@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dyadlab.errors import DyadlabError
-from dyadlab.old_results import with_later_keys
+from dyadlab.old_results import stored_cell
 from dyadlab.results import CELL, Metadata, read_metadata
 from dyadlab.study.catalogue import Titles
 
@@ -16,7 +16,7 @@ def own_cells(files: Sequence[Path]) -> dict[Path, Metadata]:
     """Return the metadata of the files that are dyadlab's own cells. Raises if one is damaged."""
     by_path = {path: read_metadata(path) for path in files if path.suffix == ".parquet"}
     return {
-        path: metadata | {"cell": with_later_keys(metadata["cell"])}
+        path: metadata | {"cell": stored_cell(metadata).model_dump(mode="json")}
         for path, metadata in by_path.items()
         if metadata and "cell" in metadata
     }
@@ -42,15 +42,18 @@ def check_compatible(cells: Mapping[Path, Metadata]) -> None:
         settings = {
             k: v for k, v in cell["settings"].items() if k not in ("dyads", "context_tokens")
         }
-        speaks = bool(cell["treatment"]["speakers"])
+        speakers = stored_cell(metadata).speakers()
+        speaks = bool(speakers)
+        size = f" for {cell['game']['seats']} seats" if cell["game"]["seats"] > 2 else ""
         claims = {
             f"the settings of '{variant}'": settings | {"message_tokens": None},
             f"the options of '{model}'": [
-                cell["model"][k] for k in ("template_options", "request")
+                cell["model"].get(k) for k in ("template_options", "request")
             ],
-            f"the payoffs of '{game}'": cell["game"]["payoffs"],
-            f"the wording of '{context}'": [cell["framing"], cell["names"]],
-            f"the treatment '{treatment}' in '{context}'": cell["treatment"] | {"title": None},
+            f"the payoffs of '{game}' in '{variant}'": cell["game"] | {"title": None},
+            f"the wording of '{context}'{size}": [cell["framing"], cell["names"]],
+            f"the treatment '{treatment}' in '{context}'{size}": cell["treatment"]
+            | {"title": None, "group_instructions": None, "speakers": speakers},
             f"the prompts of {variant}/{game}/{context}/{treatment}": metadata["prompts"],
             **{f"the phrase '{key}' in '{context}'": cell["prompts"][key] for key in _ALWAYS_SHOWN},
             **{

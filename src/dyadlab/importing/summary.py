@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from dyadlab.importing.layouts.long_table import Reading
+from dyadlab.importing.layouts.long_table import Reading, roles_text
 from dyadlab.importing.table import some
-from dyadlab.results import CELL
+from dyadlab.results import CELL, MOVE
+from dyadlab.study.games.moves import LETTERS
 
 _DYAD = [*CELL, "dyad"]
 _ROUNDS_SHOWN = 60
@@ -22,10 +23,7 @@ def summary(
 def _files(readings: Mapping[Path, Reading]) -> Iterator[str]:
     alike: dict[tuple[str, str], list[Path]] = {}
     for path, reading in readings.items():
-        roles = "; ".join(
-            role if names == [role] else f"{role}={','.join(names)}"
-            for role, names in reading.roles.items()
-        )
+        roles = roles_text(reading.roles)
         alike.setdefault((reading.layout, roles), []).append(path)
     for (layout, roles), paths in alike.items():
         ignored = dict.fromkeys(name for path in paths for name in readings[path].ignored)
@@ -57,17 +55,24 @@ def _first_match(turns: pl.DataFrame, labels: Sequence[str]) -> str:
     first = turns.row(0, named=True)
     match = turns.filter(**{name: first[name] for name in _DYAD})
     start, end = match["round"].sort()[[0, -1]]
-    short = len(labels) == 2 and all(len(label) == 1 for label in labels)
-    letters = dict(zip("AB", map(str.upper, labels) if short else "AB"))
+    is_short = all(len(label) == 1 for label in labels)
+    letters = dict(zip(LETTERS, map(str.upper, labels))) if is_short else {}
+    series = [name for name in ("seat", *MOVE) if name in match]
     sides = [
         dict(side.select("round", "action").rows())
-        for side in match.sort("seat").partition_by("seat")
+        for side in match.sort("seat").partition_by(series)
     ]
     if len(sides) == 1 and "partner_action" in match:
         sides.append(dict(match.select("round", "partner_action").rows()))
     rounds = range(start, min(end + 1, start + _ROUNDS_SHOWN))
-    played = ("".join(letters.get(side.get(n, ""), "-") for n in rounds) for side in sides)
+    is_listed = set(match["action"]) <= set(LETTERS)
+    played = (
+        ("" if is_listed else " ").join(
+            letters.get(a, a) for a in (side.get(n) or "-" for n in rounds)
+        )
+        for side in sides
+    )
     more = "" if end in rounds else "..."
-    meaning = ", ".join(f"{x} is '{label}'" for x, label in zip("AB", labels) if label)
-    meaning = meaning or "A is the first of its own labels"
+    meaning = ", ".join(f"{x} is '{label}'" for x, label in zip(LETTERS, labels) if label)
+    meaning = meaning or ("A is the first of its own labels" if is_listed else "as numbers")
     return f"First match: {' / '.join(p + more for p in played)} ({meaning})."

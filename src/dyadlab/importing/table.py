@@ -26,6 +26,14 @@ class NoRounds(DyadlabError):
     """A file without play. Among other files it is a failed match, and is skipped."""
 
 
+class NoActions(DyadlabError):
+    """A file without the column of actions, as a log is whose participant left before the game."""
+
+    def __init__(self, text: str, columns: Iterable[str]) -> None:
+        super().__init__(text)
+        self.columns = set(columns)
+
+
 @dataclass(frozen=True)
 class Table:
     kind: str

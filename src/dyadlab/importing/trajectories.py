@@ -8,22 +8,33 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.measuring.games import cell_facts
+from dyadlab.analysis.measuring.games import shapes_in, with_cell_facts
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.compatibility import check_compatible, own_cells, own_titles
 from dyadlab.importing.formats.files import check_limits
-from dyadlab.importing.layouts.long_table import Reading, read_turns
+from dyadlab.importing.layouts.long_table import (
+    Reading,
+    read_turns,
+    roles_text,
+    saying_what_was_understood,
+)
 from dyadlab.importing.layouts.other_columns import with_other_columns
+from dyadlab.importing.layouts.roles import Roles
 from dyadlab.importing.meaning import doubts
-from dyadlab.importing.meaning.actions import with_actions, with_gaps
+from dyadlab.importing.meaning.actions import numbers_in, with_actions, with_gaps
 from dyadlab.importing.meaning.both_sides import with_each_match_once
+from dyadlab.importing.meaning.ids import with_ids
 from dyadlab.importing.meaning.payoffs import with_round_payoffs
 from dyadlab.importing.options import Options
 from dyadlab.importing.summary import summary
-from dyadlab.importing.table import ROW, NoRounds, as_text, by_value, some
-from dyadlab.importing.values import fold, refuse
-from dyadlab.results import CELL, DECISION, Metadata
+from dyadlab.importing.table import ROW, NoActions, NoRounds, as_text, by_value, some
+from dyadlab.importing.values import fold
+from dyadlab.old_results import stored_cell
+from dyadlab.results import CELL, DECISION, MOVE, Metadata
 from dyadlab.study.catalogue import Titles
+from dyadlab.study.games.game import Game
+from dyadlab.study.games.moves import LETTERS, ONLY_MOVE
+from dyadlab.study.games.shape import Shape, Span
 
 
 class Trajectories(NamedTuple):
@@ -33,6 +44,17 @@ class Trajectories(NamedTuple):
     cells: list[Metadata]  # of those files that are dyadlab's own
     summary: list[str]  # what was understood, for the user to check
     files: Sequence[Path]
+    labels: list[str]  # of other people's files, for the actions A, B, C…
+
+    @property
+    def games(self) -> dict[tuple[str, str], Game]:
+        """The games of dyadlab's own cells, by variant and name."""
+        cells = map(stored_cell, self.cells)
+        return {(c.name.variant.lower(), c.name.game.lower()): c.game for c in cells}
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return list(shapes_in(self.rows).values())
 
     @property
     def variants(self) -> dict[str, Any]:
@@ -55,22 +77,21 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
     check_limits(files)
     check_compatible(cells := own_cells(files))
     turns, readings, notes = _read_all(files, options, cells)
-    foreign_readings = [reading for path, reading in readings.items() if path not in cells]
-    if foreign_readings:  # in our own cells, a column means what we wrote
-        foreign = ~pl.col("file").is_in([str(path) for path in cells])
-        notes += doubts.about_columns(turns.filter(foreign) if cells else turns, options)
-    turns, gaps = with_gaps(turns, options.actions)
-    turns, pairings = _with_pairings(turns)
-    turns, control = _with_treatments(turns, options.treatments)
-    turns = _with_ids(turns)
-    if foreign_readings:
-        turns = with_round_payoffs(turns, options.running_totals)
-    # In our own cells, the game says what A is.
-    actions = options.actions if foreign_readings else options.actions or ("A", "B")
-    turns, labels, guess = with_actions(turns, actions)
-    if foreign_readings:
-        turns, twins = with_each_match_once(turns, foreign_readings[0].roles, options)
-        notes += twins
+    foreign = [reading for path, reading in readings.items() if path not in cells]
+    first = (foreign or list(readings.values()))[0]
+    with saying_what_was_understood(f"{first.layout}; {roles_text(first.roles)}"):
+        if foreign:  # in our own cells, a column means what we wrote
+            notes += doubts.about_columns(turns.filter(pl.col("shape").is_null()), options)
+        turns, gaps = with_gaps(turns, options.actions)
+        turns, pairings = _with_pairings(turns)
+        turns, control = _with_treatments(turns, options.treatments)
+        turns = with_ids(turns, options.players)
+        # In our own cells, the game says what each action is, unless the user does.
+        is_told = pl.col("shape").is_null() | bool(options.actions and not foreign)
+        ours, theirs, labels = turns.remove(is_told), turns.filter(is_told), list[str]()
+        if len(theirs):
+            theirs, labels, guesses = _with_meanings(theirs, first.roles, options, bool(foreign))
+            turns, notes = pl.concat([ours, theirs], how="diagonal_relaxed"), notes + guesses
     understood = summary(turns, readings, labels)
     order: list[str | pl.Expr] = [
         pl.col("variant") != "baseline",
@@ -87,38 +108,70 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
     titles: Titles = {axis: {} for axis in CELL}
     for of_file in (*(reading.titles for reading in readings.values()), own_titles(cells)):
         titles |= {axis: titles[axis] | by_name for axis, by_name in of_file.items()}
-    notes += gaps + pairings + control + guess
-    return Trajectories(turns, titles, notes, list(cells.values()), understood, files)
+    notes += gaps + pairings + control
+    return Trajectories(turns, titles, notes, list(cells.values()), understood, files, labels)
+
+
+def _with_meanings(
+    turns: pl.DataFrame, roles: Roles, options: Options, is_foreign: bool
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """Return the turns with our actions and their game's shape, the file's labels, and notes."""
+    if is_foreign and "move" not in roles:
+        turns = with_round_payoffs(turns, options.running_totals)
+    turns, labels, notes = with_actions(turns, options.actions)
+    if is_foreign and options.players == 2 and "move" not in roles:
+        turns, twins = with_each_match_once(turns, roles, options)
+        notes += twins
+    actions = numbers_in(options.actions or ()) or LETTERS[: max(2, len(labels))]
+    moves = list(dict.fromkeys(turns["move"].drop_nulls())) if "move" in roles else [ONLY_MOVE]
+    spans = (Span(move, str(actions[0]), str(actions[-1])) for move in moves)
+    is_one_shot = turns.select((pl.n_unique("round").over(*CELL, "dyad") == 1).all()).item()
+    shape = pl.lit(str(Shape(options.players, tuple(spans), is_one_shot)), pl.Categorical)
+    return turns.with_columns(pl.col("shape").fill_null(shape)), labels, notes
 
 
 def _read_all(
     files: Sequence[Path], options: Options, our_cells: Mapping[Path, Metadata]
 ) -> tuple[pl.DataFrame, dict[Path, Reading], list[str]]:
-    tables, readings, empty = [], {}, dict[Path, NoRounds]()
+    tables, readings, empty = [], {}, dict[Path, NoRounds | NoActions]()
     for path in files:
         try:
-            given = replace(options, other_columns=False) if path in our_cells else options
-            turns, readings[path] = read_turns(path, given)
             if path in our_cells:
-                turns = turns.with_columns(**cell_facts(our_cells[path]))
+                turns, readings[path] = _read_cell(path, options, our_cells[path])
+            else:
+                turns, readings[path] = read_turns(path, options)
+                turns = turns.with_columns(shape=pl.lit(None, pl.String))
             tables.append(turns.cast({pl.String: pl.Categorical}))
-        except NoRounds as error:
+        except (NoRounds, NoActions) as error:
             empty[path] = error
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise DyadlabError(f"{path} can't be read: {str(error).splitlines()[0]}") from None
-    if not tables:
-        raise DyadlabError(str(empty[files[0]]))
+    known = {name for reading in readings.values() for name in reading.columns}
+    for refusal in empty.values():
+        # A file with a column that no other has may be laid out otherwise, and not cut short.
+        if not tables or (isinstance(refusal, NoActions) and not refusal.columns <= known):
+            raise DyadlabError(str(refusal))
     notes = list(dict.fromkeys(note for each in readings.values() for note in each.notes))
     if len(notes) > 10:
         notes[10:] = [f"{len(notes) - 10:,} more notes on other files are not shown."]
     if skipped := len(empty) + sum(reading.skipped for reading in readings.values()):
         among = f", among them all of {some(empty, 3)}" if empty else ""
         notes.append(f"{skipped:,} matches have no rounds, and were skipped{among}.")
-    return pl.concat(tables, how="diagonal"), readings, notes
+    return pl.concat(tables, how="diagonal_relaxed"), readings, notes
+
+
+def _read_cell(path: Path, options: Options, metadata: Metadata) -> tuple[pl.DataFrame, Reading]:
+    cell = stored_cell(metadata)
+    moves = {} if cell.game.has_one_move else {name: [name] for name in MOVE}
+    given = replace(options, columns={**options.columns, **moves}, other_columns=False, missing=())
+    turns, reading = read_turns(path, given)
+    if not all(move.labels for move in cell.game.every_move.values()):
+        turns = turns.with_columns(value=as_text("action").cast(pl.Int64, strict=False))
+    return with_cell_facts(turns, cell), reading
 
 
 def _with_pairings(turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Make a match between two models one dyad. As two, its seats would seem independent."""
+    """Make a match between models one dyad. As several, its seats would seem independent."""
     match = [name for name in (*CELL, "file", "dyad") if name != "model"]
     seats = turns.select(*match, "seat", "model").unique()
     # Where a seat has two models, ids start again for each, and the matches are different ones.
@@ -126,7 +179,7 @@ def _with_pairings(turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     mixed = (
         seats.group_by(match)
         .agg(as_text("model").unique().sort())
-        .filter(pl.col("model").list.len() == 2)
+        .filter(pl.col("model").list.len() > 1)
         .select(*match, pairing=pl.col("model").list.join(" vs ").cast(pl.Categorical))
     )
     if mixed.is_empty():
@@ -157,41 +210,3 @@ def _with_treatments(
     merged = by_value(turns["treatment"], as_text("treatment").replace(names))
     turns = turns.with_columns(arm=pl.col("treatment"), treatment=merged)
     return turns, [note] if len(arms) > 1 and "silent" not in arms else []
-
-
-def _with_ids(turns: pl.DataFrame) -> pl.DataFrame:
-    """Number dyads and seats. The same id in another file is another dyad."""
-    keys = [*CELL, "file", "arm", "dyad"]
-    number = as_text("dyad").cast(pl.Int64, strict=False)
-    ids = turns.select(keys).unique().sort("file", "arm", number, "dyad")
-    keeps = ids.select((number.is_not_null() & number.is_unique().over(CELL)).all()).item()
-    ids = ids.with_columns(
-        id=number if keeps else pl.int_range(pl.len()).over(CELL)
-    ).with_row_index("match")
-    turns = turns.hstack(turns.select(keys).join(ids, keys, maintain_order="left").drop(keys))
-    seats = turns.group_by("match", "seat").agg(pl.col(ROW).min(), pl.col("file", "dyad").first())
-    third = pl.col(ROW).rank("ordinal").over("match") > 2
-    refuse(
-        "",
-        seats,
-        third,
-        "dyad {dyad} has a third player, '{seat}'. If ids repeat between sessions, add the "
-        "session: --column dyad=SESSION,ID",
-    )
-    usual = pl.col("seat").is_in(["0", "1"]).all()
-    ranked = (
-        pl.when(usual)
-        .then(pl.col("seat") == "1")
-        .otherwise(as_text("seat").rank("dense").over("match") == 2)
-    )
-    sides = seats.select("match", "seat", side=ranked.cast(pl.Int64))
-    on = turns.select("match", "seat")
-    turns = turns.with_columns(on.join(sides, on.columns, maintain_order="left")["side"])
-    refuse(
-        "",
-        turns,
-        ~pl.struct("match", "side", "round").is_first_distinct(),
-        "round {round} of dyad {dyad}, seat {seat} is there twice. If these are different players "
-        "or matches, name their column with --column seat=NAME or --column dyad=NAME",
-    )
-    return turns.with_columns(dyad="id", seat="side").drop("id", "side", "match", "arm")

@@ -57,6 +57,15 @@ def spellings(table: pl.DataFrame) -> Titles:
     return titles
 
 
+def without_words(table: pl.DataFrame, words: Sequence[str]) -> pl.DataFrame:
+    """Empty the actions and payoffs that are one of the words for a missed choice."""
+    names = [name for name in ("action", "partner_action", "payoff") if words and name in table]
+    missed = list(map(fold, words))
+    return table.with_columns(
+        by_value(table[name], pl.when(~folded(name).is_in(missed)).then(name)) for name in names
+    )
+
+
 def cleaned(path: Path, table: pl.DataFrame) -> pl.DataFrame:
     """Read numbers as numbers, spell each name one way, and name every axis of a cell."""
     for name in (name for name in NUMBERS if name in table):
@@ -67,6 +76,8 @@ def cleaned(path: Path, table: pl.DataFrame) -> pl.DataFrame:
         **{name: folded(name).replace(BLANK, None) for name in ("dyad", *PEOPLE)},
         **{name: folded(name).is_in(["true", "1"]) for name in FLAGS},
         "error": flags("error"),
+        "move": as_text("move").str.replace_all(r"\W+", "_"),
+        "target": folded("target").cast(pl.Int64, strict=False),
     }
     unnamed = {name: value for name, value in _UNNAMED.items() if name not in table}
     table = table.with_columns(

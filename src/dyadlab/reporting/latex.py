@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.report import Report
 from dyadlab.files import write
 from dyadlab.reporting.section import LatexTable, Section
@@ -68,7 +68,7 @@ def _cell(report: Report, row: dict[str, Any], column: str) -> str:
     scale, digits = (
         (1, 3)
         if row.get("outcome") == "slope"
-        else precision(MEASURES[row.get("measure", "switching")])
+        else precision(find_measure(row.get("measure", "switching")))
     )
     if column in _NAMES:
         return report.title(column, value)

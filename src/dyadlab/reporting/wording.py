@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.inference.pooling import ALL
-from dyadlab.analysis.measuring.measures import MEASURES, Measure, switching
+from dyadlab.analysis.measuring.measure import Measure
+from dyadlab.analysis.measuring.measures import find_measure, switching
 from dyadlab.analysis.report import MINUS, Report, interval
 from dyadlab.results import CELL
 
@@ -94,7 +95,7 @@ def contrast_title(report: Report, row: Row, where: bool = True) -> str:
     levels = ", across ".join(report.title(axis, row[axis]) for axis in factors)
     rest = [a for a in ("variant", "treatment") if a not in factors and row[a] != "baseline"]
     others = ", ".join(report.title(axis, row[axis]) for axis in rest if where)
-    title = f"{MEASURES[row['measure']].title}, {levels}"
+    title = f"{find_measure(row['measure']).title}, {levels}"
     return f"{title} ({others})" if others else title
 
 

@@ -1,14 +1,17 @@
 """Each stage of a study is one record. Targets, checks, commands and the page read this list."""
 
 from dyadlab.errors import DyadlabError, unknown
+from dyadlab.stages.actions import ACTIONS
 from dyadlab.stages.activations import ACTIVATIONS
 from dyadlab.stages.audit import AUDIT
 from dyadlab.stages.behaviour import BEHAVIOUR
+from dyadlab.stages.beliefs import BELIEFS
 from dyadlab.stages.comprehension import COMPREHENSION
 from dyadlab.stages.contrasts import CONTRASTS
 from dyadlab.stages.dose_response import DOSE_RESPONSE
 from dyadlab.stages.dynamics import DYNAMICS
 from dyadlab.stages.messages import MESSAGES
+from dyadlab.stages.plane import PLANE
 from dyadlab.stages.replay import REPLAY
 from dyadlab.stages.stage import Stage
 from dyadlab.stages.strategies import STRATEGIES
@@ -30,8 +33,8 @@ __all__ = [
 STAGES = {
     stage.name: stage
     for stage in (
-        *(BEHAVIOUR, COMPREHENSION, CONTRASTS, DOSE_RESPONSE, TOURNAMENT, AUDIT),
-        *(DYNAMICS, STRATEGIES, MESSAGES, REPLAY, ACTIVATIONS),
+        *(BEHAVIOUR, ACTIONS, COMPREHENSION, CONTRASTS, PLANE, DOSE_RESPONSE, TOURNAMENT, AUDIT),
+        *(DYNAMICS, STRATEGIES, MESSAGES, BELIEFS, REPLAY, ACTIVATIONS),
     )
 }
 JOBS = {rule: job for stage in STAGES.values() for rule, job in stage.rules.items()}

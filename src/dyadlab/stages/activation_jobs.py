@@ -14,7 +14,7 @@ from dyadlab.files import digest
 from dyadlab.models.depth import declared_depth
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import Cost, play_cost, scoring_cost
-from dyadlab.stages.replay import is_replayable, wordings
+from dyadlab.stages.replay import is_crossable, is_replayable, wordings
 from dyadlab.stages.stage import Group, Job, Sharing, not_in_study
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.study import Study
@@ -22,12 +22,18 @@ from dyadlab.study.study import Study
 
 def _is_chosen(study: Study, variant: str, model: str, game: str) -> bool:
     chosen, games = study.config.activations, study.config.games
-    default_game = "prisoners_dilemma" if "prisoners_dilemma" in games else games[0]
+    suitable = [
+        g
+        for g in games
+        if (variant, g) in study.games and is_crossable(study, CellName(variant, model, g, "", ""))
+    ]
+    default = ["prisoners_dilemma"] if "prisoners_dilemma" in suitable else suitable[:1]
     is_local = model in study.catalogue.models and not study.catalogue.models[model].url
     return (
         variant in chosen.variants
         and (model in chosen.models if chosen.models else is_local)
-        and game in (chosen.games or [default_game])
+        and game in suitable
+        and game in (chosen.games or default)
     )
 
 

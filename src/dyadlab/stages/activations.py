@@ -22,8 +22,8 @@ def jobs(study: Study) -> Iterator[Job]:
 
 def skip_reason(study: Study) -> str | None:
     no_model = (
-        "`activations` has nothing to run: it needs a model with local weights and a game that "
-        "are both in the study. Check `activations: {models: [...], games: [...]}`."
+        "`activations` has nothing to run: it needs a model with local weights and a simultaneous "
+        "2×2 game. Check `activations: {models: [...], games: [...]}`."
     )
     no_talk = lacks_talk("activations", study, study.config.activations.variants)
     return no_talk or (None if ActivationJobs.of(study) else no_model)
@@ -36,7 +36,7 @@ def check(study: Study) -> None:
         (variant, model, _), depth, layers = group.name, group.depth, group.layers
         if group.model.url:
             raise error(("activations", "models"), f"{model} is behind a server, out of reach")
-        if group.recorded[0].rival:
+        if len(group.recorded[0].models) > 1:
             raise error(
                 ("activations", "variants"),
                 f"the variant '{variant}' seats a second model, which ablation can't. Leave it "

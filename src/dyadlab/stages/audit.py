@@ -2,6 +2,7 @@
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.tables.audit import BASELINE, analyze_audit
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.audit.findings import findings, methods
@@ -12,14 +13,19 @@ from dyadlab.study.study import Study
 _NO_VARIANTS = "`audit` compares variants with the baseline. Name some under `variants`."
 
 
+def _arms(parts: Parts, estimator: Estimator) -> Arms:
+    settings = estimator.settings
+    return Arms.of(parts, [find_measure(settings.measure)], settings.failed_dyads)
+
+
 def analyze_turns(parts: Parts, estimator: Estimator, _: Questions) -> Tables | None:
-    arms = Arms.of(parts, failed_dyads=estimator.settings.failed_dyads)
+    arms = _arms(parts, estimator)
     suits = {cell.variant for cell in arms} > {BASELINE}
     return analyze_audit(arms, estimator) if suits else None
 
 
 def analyze(study: Study, estimator: Estimator) -> Tables:
-    arms = Arms.of(played_turns(study), failed_dyads=estimator.settings.failed_dyads)
+    arms = _arms(played_turns(study), estimator)
     return analyze_audit(arms, estimator)
 
 

@@ -6,9 +6,11 @@ from itertools import accumulate, groupby
 
 import polars as pl
 
-from dyadlab.analysis.measuring.games import cell_facts
+from dyadlab.analysis.measuring.games import with_cell_facts
+from dyadlab.analysis.measuring.measures import OF_REGRET, check_measure, find_measure
 from dyadlab.analysis.tables.behaviour import analyze_behaviour
 from dyadlab.engines.server.ledger import ledger_of
+from dyadlab.errors import DyadlabError
 from dyadlab.experiments.estimate import Rehearsal
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
@@ -21,7 +23,7 @@ from dyadlab.reporting.sections.behaviour.methods import methods
 from dyadlab.stages.costs import play_cost
 from dyadlab.stages.play_checks import check_play
 from dyadlab.stages.stage import Job, Sharing, Stage, not_in_study, playing_engine, playing_group
-from dyadlab.study.cell import CellName
+from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.study import Study
 
 _TURNS_AT_ONCE = 200_000
@@ -49,7 +51,7 @@ def simulate_job(study: Study, *names: str) -> Job:
         ledger=ledger_of(study),
         rehearsal=Rehearsal(cell),
         sharing=Sharing(
-            (name.variant, name.model, name.treatment),
+            (name.variant, name.model, name.treatment, cell.players),
             partial(simulate_together, study.config),
             (result, cell),
             result.dyads,
@@ -59,25 +61,32 @@ def simulate_job(study: Study, *names: str) -> Job:
 
 def check(study: Study) -> None:
     check_play(study)
+    try:
+        check_measure(study.analysis.measure, study.shapes)
+    except DyadlabError as error:
+        raise study.sources.error(("analysis", "measure"), str(error)) from None
     for name in study.grid:
         refuse_reuse(study.config, name, first_played_by(study, played(study, name)))
 
 
-def played_turns(study: Study) -> Iterator[pl.DataFrame]:
-    """Yield every cell's turns, some whole cells at a time."""
-    sizes = (2 * cell.settings.dyads * cell.settings.rounds for cell in study.cells)
-    parts = (total // _TURNS_AT_ONCE for total in accumulate(sizes))
-    for _, group in groupby(zip(parts, study.grid), lambda pair: pair[0]):
-        cells = (played(study, name).read() for _, name in group)
-        yield pl.concat(
-            (
-                with_cut_off_answers_refused(turns, metadata["cell"]["settings"]).with_columns(
-                    **cell_facts(metadata)
-                )
-                for turns, metadata in cells
-            ),
-            how="diagonal_relaxed",
+def played_turns(study: Study, every_measure: bool = False) -> Iterator[pl.DataFrame]:
+    """Yield every cell's turns, some whole cells at a time.
+
+    Regret is slow to work out in a large game, so it is left out unless some question needs it.
+    """
+    asked = [study.analysis.measure, *(each.measure for each in study.config.contrasts)]
+    needs_regret = every_measure or any(find_measure(n).base in OF_REGRET for n in asked if n)
+
+    def turns_of(cell: Cell) -> pl.DataFrame:
+        turns = with_cut_off_answers_refused(
+            played(study, cell.name).read()[0], dict(cell.settings)
         )
+        return with_cell_facts(turns, cell, needs_regret)
+
+    sizes = (len(c.game.choices) * c.settings.dyads * c.settings.rounds for c in study.cells)
+    parts = (total // _TURNS_AT_ONCE for total in accumulate(sizes))
+    for _, group in groupby(zip(parts, study.cells), lambda pair: pair[0]):
+        yield pl.concat((turns_of(cell) for _, cell in group), how="diagonal_relaxed")
 
 
 BEHAVIOUR = Stage(
@@ -87,12 +96,14 @@ BEHAVIOUR = Stage(
     jobs=lambda study: (simulate_job(study, *name) for name in study.grid),
     results=lambda study: (played(study, name) for name in study.grid),
     check=check,
-    analyze=lambda study, estimator: analyze_behaviour(played_turns(study), estimator),
-    analyze_turns=lambda parts, estimator, _: analyze_behaviour(parts, estimator),
+    analyze=lambda study, estimator: analyze_behaviour(
+        played_turns(study, every_measure=True), estimator, study.games
+    ),
+    analyze_turns=lambda parts, estimator, asked: analyze_behaviour(parts, estimator, asked.games),
     optional=False,
     tables=(
         *("arms", "dyads", "levels", "effects", "outcomes", "cycling"),
-        *("errors", "sensitivity", "penalty", "transcripts"),
+        *("errors", "sensitivity", "penalty", "transcripts", "equilibria"),
     ),
     other_files=("about.json",),
     latex={
@@ -107,7 +118,8 @@ BEHAVIOUR = Stage(
         "switching": FigureEntry(
             "Each arm's {measure} by game and model",
             "Each faint dot is a dyad. Marks are means over the contexts in which every arm has "
-            "data, and lines their 95% intervals. This figure makes no test.",
+            "data, and lines their 95% intervals. Dashed lines mark the equilibria of one round. "
+            "This figure makes no test.",
         ),
         "heatmap": FigureEntry(
             "The effect in every cell",
@@ -116,9 +128,9 @@ BEHAVIOUR = Stage(
         ),
         "raster": FigureEntry(
             "Actions by agent and round",
-            "Each strip is a dyad and each row in it an agent; rounds run from left to right. "
-            "Solid runs are persistence, and stripes or checks are alternation. These are the "
-            "first dyads of each context, not a selection.",
+            "Each strip is a dyad and each row in it an agent, in one move; rounds run from left "
+            "to right. Solid runs are persistence, and stripes or checks are alternation. These "
+            "are the first dyads of each context, not a selection.",
         ),
         "outcomes": FigureEntry(
             "Outcomes and payoffs",

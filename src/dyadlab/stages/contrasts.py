@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import check_measure, find_measure
 from dyadlab.analysis.tables.declared import check_contrasts, compare_levels
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
@@ -18,14 +19,16 @@ _NONE = "There is no contrast to report. Declare some under `contrasts`."
 
 
 def analyze(parts: Parts, contrasts: Sequence[Contrast], estimator: Estimator) -> Tables:
-    arms = Arms.of(parts, failed_dyads=estimator.settings.failed_dyads)
+    names = {each.measure or estimator.settings.measure for each in contrasts}
+    arms = Arms.of(parts, list(map(find_measure, names)), estimator.settings.failed_dyads)
     table = compare_levels(arms, contrasts, estimator)
     return {"contrasts": table, "contrasts_warnings": warnings_table([])}
 
 
 def check(study: Study) -> None:
     try:
-        check_contrasts(study.config.contrasts, study.grid, study.config.analysis.measure)
+        for question in check_contrasts(study.config.contrasts, study.grid, study.analysis.measure):
+            check_measure(question.measure.name, study.shapes)
     except DyadlabError as error:
         raise study.sources.error(("contrasts",), str(error)) from None
 

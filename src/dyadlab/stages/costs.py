@@ -37,6 +37,7 @@ class Cost(NamedTuple):
     arms: int = 1  # that play each dyad side by side
     budgeted: float = 0  # the share of the tokens that lies in messages and thoughts
     steps: int = 0  # of decoding, for one batch
+    seats: int = 2  # that a model fills in a dyad
     left: float = 1  # the share of the work that is not yet stored
 
     @property
@@ -57,7 +58,7 @@ class Cost(NamedTuple):
 
     def _chats(self, gpu: bool) -> int:
         """Count the chats in the largest batch that the job would take."""
-        return 2 * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
+        return self.seats * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
 
     def _cache_mb(self, chats: int) -> float:
         return chats * self.chat_tokens * self._token_bytes / 1e6
@@ -113,7 +114,7 @@ class Cost(NamedTuple):
         return seconds * self.left
 
     def _decoding_seconds(self, chat_tokens: float) -> float:
-        chats, chat_bytes = 2 * self.dyads * self.arms, chat_tokens * self._token_bytes
+        chats, chat_bytes = self.seats * self.dyads * self.arms, chat_tokens * self._token_bytes
         room = (_H100_BYTES - 2e9 * self._billions - _GPU_SCRATCH) * HEADROOM
         batches = ceil(chats / max(2, min(self._chats(gpu=True), room / chat_bytes)))
         # Over a match, a chat has half its final length on average.
@@ -141,7 +142,10 @@ def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
     thoughts = 0 if settings.reasoning == "none" else settings.rounds * settings.reasoning_tokens
     written = len(cells) * (thoughts - thought_tokens(cells[0]))
     rounds = sum((settings.continuation or 1) ** number for number in range(settings.rounds))
-    tokens = 2 * dyads * (sum(lengths) * rereads + written) * passes * (rounds / settings.rounds)
+    seats = max(sum(not cell.strategy_in(seat) for seat in cell.seats) for cell in cells)
+    tokens = (
+        seats * dyads * (sum(lengths) * rereads + written) * passes * (rounds / settings.rounds)
+    )
     talking_rounds = sum(bool(cells[0].speakers(n + 1)) for n in range(settings.rounds))
     models = [ModelFiles(*entry) for entry in cells[0].models.items()]
     return Cost(
@@ -149,6 +153,7 @@ def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
         ceil(tokens) if models else 0,
         max(lengths),
         dyads * len(cells),
+        seats=max(2, seats),
         budgeted=sum(spare for _, spare in chats) / sum(lengths),
         steps=round(
             (talking_rounds * settings.message_tokens + thoughts) * rounds / settings.rounds

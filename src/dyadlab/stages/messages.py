@@ -5,14 +5,16 @@ from dyadlab.analysis.tables.messages import analyze_messages
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.messages.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
-from dyadlab.stages.stage import Parts, Questions, Stage, Tables
+from dyadlab.stages.stage import Parts, Questions, Stage, Tables, lacks_two_by_two
 from dyadlab.study.study import Study
 
 
 def skip_reason(study: Study) -> str | None:
     treatments = {name.treatment for name in study.grid}
-    talks = any(study.catalogue.treatments[name].speakers for name in treatments)
-    return None if talks else "`messages` needs a treatment in which agents write, such as talk."
+    talks = any(study.catalogue.treatments[name].has_messages for name in treatments)
+    if not talks:
+        return "`messages` needs a treatment in which agents write, such as talk."
+    return lacks_two_by_two("messages", study)
 
 
 def analyze_turns(parts: Parts, estimator: Estimator, _: Questions) -> Tables | None:

@@ -4,7 +4,9 @@ from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.settings import check_sampler
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.study.cell import Cell
+from dyadlab.study.checks import cell_problems
 from dyadlab.study.fields import PLACEHOLDER
+from dyadlab.study.games.checks import play_problems
 from dyadlab.study.study import Study
 
 _OF_FIXED_LENGTH = ("known_end", "open_end", "last_round")  # never shown under `continuation`
@@ -13,7 +15,13 @@ _OF_FIXED_LENGTH = ("known_end", "open_end", "last_round")  # never shown under 
 def check_play(study: Study) -> None:
     if study.config.budget:
         _check_prices(study)
+    tried = {id(game): (name, game) for (_, name), game in study.games.items()}
+    for name, game in tried.values():
+        for key, problem in play_problems(game):
+            raise study.sources.error(("define", "games", name, *key), problem)
     for cell in study.cells:
+        for setting, problem in cell_problems(cell):
+            raise study.sources.error(study.key_of(cell.name.variant, setting), problem)
         settings, forced = cell.settings, cell.settings.decoding == "forced"
         if cell.models:
             _check_context(study, cell)
@@ -99,5 +107,5 @@ def _check_context(study: Study, cell: Cell) -> None:
 
 
 def _seats_that_differ(cell: Cell) -> range:
-    """Return the seats whose chats may differ in length, as they do only with personas."""
-    return range(len(cell.settings.personas or [None]))
+    """Return the seats whose chats may differ in length."""
+    return range(1) if cell.game.is_symmetric and not cell.settings.personas else cell.seats

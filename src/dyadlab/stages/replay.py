@@ -37,7 +37,19 @@ def _obstacle(study: Study, variant: str) -> tuple[str, str] | None:
         return "reasoning", "a thought was written about the very message that would be changed"
     if settings.continuation:
         return "continuation", "its contrasts need matches of one length"
+    if settings.rounds == 1:
+        return "rounds: 1", "a match of one round has no switching"
     return None
+
+
+def is_crossable(study: Study, name: CellName) -> bool:
+    """Say whether the cell's game has the one last action that Experiments 2 and 3 set."""
+    game = study.game(name.variant, name.game)
+    return game.is_two_by_two and not game.in_turns
+
+
+def _experiments(study: Study, name: CellName) -> tuple[str, ...]:
+    return EXPERIMENTS if is_crossable(study, name) else EXPERIMENTS[:1]
 
 
 def _refusals(stage: str, study: Study, variants: tuple[str, ...]) -> list[str]:
@@ -87,7 +99,8 @@ def rescore_job(
     study: Study, variant: str, model: str, game: str, context: str, experiment: str
 ) -> Job:
     name = CellName(variant, model, game, context, "talk")
-    if variant not in study.config.replay.variants or experiment not in EXPERIMENTS:
+    is_chosen = name in study and variant in study.config.replay.variants
+    if not is_chosen or experiment not in _experiments(study, name):
         raise not_in_study(*name[:4], experiment)
     source, cell = played(study, name), study.cell(name)
     if not is_replayable(study, name):
@@ -122,13 +135,17 @@ def rescore_job(
 
 def jobs(study: Study) -> Iterator[Job]:
     for name in talk_cells(study, study.config.replay.variants):
-        yield from (rescore_job(study, *name[:4], experiment) for experiment in EXPERIMENTS)
+        yield from (rescore_job(study, *name[:4], each) for each in _experiments(study, name))
 
 
 def analyze(study: Study, estimator: Estimator) -> Tables:
-    strata = [Stratum(*name[:4]) for name in talk_cells(study, study.config.replay.variants)]
+    cells = talk_cells(study, study.config.replay.variants)
     messages, histories = (
-        {stratum: rescore_job(study, *stratum, experiment).result.read()[0] for stratum in strata}
+        {
+            Stratum(*name[:4]): rescore_job(study, *name[:4], experiment).result.read()[0]
+            for name in cells
+            if experiment in _experiments(study, name)
+        }
         for experiment in EXPERIMENTS
     )
     conditions, asked = list(study.conditions), study.config.replay.dyads
@@ -170,9 +187,9 @@ REPLAY = Stage(
         ),
         "replay_components": FigureEntry(
             "Experiment 1: drift and uncertainty",
-            "The same effects in two parts that add up to them: less movement of P(A) between "
-            "rounds (drift), and P(A) lying nearer to 0 or 1 (uncertainty). Lines are 95% "
-            "intervals. The parts are not tested.",
+            "The same effects in two parts that add up to them: less movement of the policy "
+            "between rounds (drift), and its favouring one action more (uncertainty). Lines are "
+            "95% intervals. The parts are not tested.",
         ),
         "history_message": FigureEntry(
             "Experiment 2: history × message",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.tables.equilibria import Games
 from dyadlab.engines.libraries import Choice, Library, expected_library
 from dyadlab.engines.memory import Machine
 from dyadlab.engines.server.ledger import Ledger
@@ -37,6 +38,7 @@ class Questions(NamedTuple):
 
     strategies: Mapping[str, Strategy]  # all that are defined
     contrasts: Sequence[Contrast] = ()
+    games: Games | None = None  # those that are declared
 
     @classmethod
     def defined_here(cls, contrasts: Sequence[Contrast] = ()) -> "Questions":
@@ -142,3 +144,10 @@ def playing_group(cell: Cell) -> Group | None:
 
 def not_in_study(*names: object) -> DyadlabError:
     return DyadlabError(f"{'/'.join(map(str, names))} is not part of this study. Check the config.")
+
+
+def lacks_two_by_two(stage: str, study: Study) -> str | None:
+    """Say why a stage that knows only 2×2 games has nothing to do, if it hasn't."""
+    if any(game.is_two_by_two for game in study.games.values()):
+        return None
+    return f"`{stage}` needs a game of two seats and two actions."

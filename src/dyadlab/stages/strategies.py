@@ -1,10 +1,17 @@
 """Strategy estimation. Its cells are the behavioural stage's."""
 
+from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.strategies import analyze_strategies
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.strategies.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
-from dyadlab.stages.stage import Stage
+from dyadlab.stages.stage import Parts, Questions, Stage, Tables, lacks_two_by_two
+
+
+def analyze_turns(parts: Parts, estimator: Estimator, asked: Questions) -> Tables | None:
+    tables = analyze_strategies(parts, asked.strategies, estimator)
+    return tables if len(tables["strategies"]) else None
+
 
 STRATEGIES = Stage(
     name="strategies",
@@ -13,9 +20,8 @@ STRATEGIES = Stage(
     analyze=lambda study, estimator: analyze_strategies(
         played_turns(study), study.catalogue.strategies, estimator
     ),
-    analyze_turns=lambda parts, estimator, asked: analyze_strategies(
-        parts, asked.strategies, estimator
-    ),
+    analyze_turns=analyze_turns,
+    skip_reason=lambda study: lacks_two_by_two("strategies", study),
     tables=("strategies",),
     latex={},
     figures={

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dyadlab.files import BUNDLED
-from dyadlab.study.definitions import Condition, Context, Game, MessagePair, Prompts, Treatment
+from dyadlab.study.definitions import Condition, Context, MessagePair, Prompts, Treatment
 from dyadlab.study.fields import Entry, Frozen, Name, Verbatim
+from dyadlab.study.games.game import Game
 from dyadlab.study.models import Model
 from dyadlab.study.sources import Source, Sources
 from dyadlab.study.strategy import Strategy

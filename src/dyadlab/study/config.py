@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
+from dyadlab.study.definitions import Names
 from dyadlab.study.fields import (
+    MOST_SEATS,
     BySeat,
     Count,
     Frozen,
@@ -14,13 +16,15 @@ from dyadlab.study.fields import (
     Number,
     Probability,
     Prose,
+    SeatCount,
     Some,
     Text,
     Verbatim,
     default_as,
     listed,
 )
-from dyadlab.study.labels import PLAIN, Labels
+from dyadlab.study.games.payoffs import Amount
+from dyadlab.study.labels import Labels
 from dyadlab.study.questions import Analysis as Analysis
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sweep import Sweep
@@ -29,7 +33,7 @@ Order = Literal["AB", "BA"]
 Reasoning = Literal["none", "scratchpad", "native"]
 Stage = Literal[
     "behaviour", "comprehension", "dynamics", "strategies", "messages", "replay", "activations",
-    "audit", "dose_response", "tournament",
+    "audit", "dose_response", "tournament", "actions", "beliefs", "plane",
 ]  # fmt: skip
 _GAMES = ("prisoners_dilemma", "snowdrift", "stag_hunt", "harmony")
 _CONTEXTS = ("neutral", "business", "environment", "social", "team", "diplomacy")
@@ -37,6 +41,7 @@ MOST_ROUNDS = 1000
 Dyads = Annotated[Count, Field(ge=1, le=100_000)]
 SomeOrAll = Annotated[Some[str] | None, default_as("all")]
 Penalty = Annotated[Number, Field(gt=0, le=10)]
+_Opponents = str | Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_SEATS)] | None
 _Persona = Annotated[Prose | None, default_as("none")]
 
 
@@ -53,7 +58,10 @@ class Settings(Frozen):
     """How a cell is played: the keys that a variant may override."""
 
     dyads: Dyads = 100
-    rounds: Annotated[Count, Field(ge=2, le=MOST_ROUNDS)] = 10
+    rounds: Annotated[Count, Field(ge=1, le=MOST_ROUNDS)] = 10
+    seats: Annotated[SeatCount | None, default_as("declared")] = None
+    parameters: dict[str, Amount] = Field(default_factory=dict)
+    in_turns: bool = False
     sampler: Sampler = Sampler()
     decoding: Literal["forced", "free"] = "forced"
     parsing: Literal["careful", "paper"] = "careful"
@@ -62,13 +70,13 @@ class Settings(Frozen):
     trim_messages: bool = False
     action_tokens: Annotated[Count, Field(ge=1, le=1000)] = 8
     context_tokens: Annotated[Count, Field(ge=64, le=1_000_000)] = 8192
-    labels: Labels = PLAIN
+    labels: Labels = ()
     option_order: Some[Order] = ("AB",)
     payoff_order: Some[Order] = ("AB",)
     history: Literal["chat", "summary"] = "chat"
     memory: Annotated[Annotated[Count, Field(ge=1)] | None, default_as("all")] = None
     announce_end: bool = False
-    opponent: Annotated[str | None, default_as("itself")] = None
+    opponent: Annotated[_Opponents, default_as("itself")] = None
     opponent_messages: Literal["honest", "lying"] = "honest"
     reasoning: Annotated[Reasoning, default_as("none", "none")] = "none"
     reasoning_tokens: Annotated[Count, Field(ge=1, le=100_000)] = 256
@@ -79,8 +87,13 @@ class Settings(Frozen):
     prompts: dict[str, Text] = Field(default_factory=dict)
     framings: dict[str, Prose] = Field(default_factory=dict)
     instructions: dict[str, BySeat[Prose]] = Field(default_factory=dict)
-    names: tuple[Text, Text] | None = None
+    names: Names | None = None
     fillers: tuple[Verbatim, ...] = ()
+
+    @property
+    def opponents(self) -> tuple[str | None, ...]:
+        """Who plays from seat 1 on. None stands for the cell's own model."""
+        return tuple(None if name == "itself" else name for name in listed(self.opponent))
 
 
 class Runtime(Frozen):
@@ -101,7 +114,9 @@ class Replay(Frozen):
     message_pairs: SomeOrAll = None
 
 
-class Comprehension(Frozen):
+class Questioning(Frozen):
+    """How many recorded dyads of which variants are asked questions, off the record."""
+
     dyads: Annotated[Count, Field(ge=0, le=100_000)] = 0
     variants: Some[str] = ("baseline",)
 
@@ -148,7 +163,8 @@ class Config(Settings):
     analysis: Analysis = Analysis()
     contrasts: Annotated[tuple[Contrast, ...], BeforeValidator(listed), default_as("none", ())] = ()
     engine: Runtime = Runtime()
-    comprehension: Comprehension = Comprehension()
+    comprehension: Questioning = Questioning()
+    beliefs: Questioning = Questioning()
     replay: Replay = Replay()
     activations: Activations = Activations()
     define: dict[str, Any] = Field(default_factory=dict)

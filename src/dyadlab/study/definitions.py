@@ -2,43 +2,24 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from dyadlab.study.fields import (
-    Action,
+    MOST_SEATS,
     BySeat,
     Count,
     Entry,
     Frozen,
     Many,
-    Number,
     Prose,
     Text,
     Verbatim,
-    complete_table,
-    listed,
+    default_as,
     placeholders,
 )
 
 _PAYOFFS = ("own_payoff", "other_payoff")
-
-
-class Game(Entry):
-    payoffs: Annotated[
-        dict[str, Annotated[tuple[Number, ...], BeforeValidator(listed), Field(max_length=2)]],
-        BeforeValidator(complete_table("a payoff")),
-    ]
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if {len(payoff) for payoff in self.payoffs.values()} not in ({1}, {2}):
-            raise ValueError("give all four payoffs as numbers, or all four as pairs")
-        return self
-
-    def payoff(self, seat: int, own: Action, other: Action) -> float:
-        if seat == 1 and len(self.payoffs["AA"]) == 2:
-            return self.payoffs[other + own][1]
-        return self.payoffs[own + other][0]
+Names = Annotated[tuple[Text, ...], Field(min_length=2, max_length=MOST_SEATS)]
 
 
 class Prompts(Frozen):
@@ -59,21 +40,35 @@ class Prompts(Frozen):
     table_header: Prose
     table_message_header: Prose
     promise: Annotated[Text, placeholders("own")]
-    # These have defaults only so that a cell that was stored without them opens.
-    ask_thought: Prose = ""
-    random_end: Annotated[Text, placeholders(optional=("chance",))] = ""
-    noise: Annotated[Text, placeholders(optional=("chance",))] = ""
-    flipped: Annotated[Text, placeholders(optional=("intended", "own"))] = ""
-    question_payoff: Annotated[Text, placeholders("own", "other")] = ""
-    question_history: Annotated[Text, placeholders("round")] = ""
-    question_score: Prose = ""
+    ask_thought: Prose
+    random_end: Annotated[Text, placeholders(optional=("chance",))]
+    noise: Annotated[Text, placeholders(optional=("chance",))]
+    flipped: Annotated[Text, placeholders(optional=("intended", "own"))]
+    question_payoff: Annotated[Text, placeholders("own", "other")]
+    question_history: Annotated[Text, placeholders("round")]
+    question_score: Prose
+    question_outcome: Annotated[Text, placeholders("moves")]
+    question_belief: Prose
+    one_round: Prose
+    group_payoff_line: Annotated[
+        Text, placeholders("own", "other", "own_payoff", optional=("other_payoff",))
+    ]
+    in_turns: Annotated[Text, placeholders(optional=("order",))]
+    noise_among_many: Annotated[Text, placeholders(optional=("chance",))]
+    ending_of_moves: Prose
+    recap: Prose
+    told: Annotated[Text, placeholders("actor", "action")]
+    points: Annotated[Text, placeholders(optional=("actor", "payoff"))]
+    you: Verbatim
+    last_in_list: Verbatim
 
 
 class Context(Entry):
-    """A framing. All but `text` is there to put a context into another language."""
+    """A framing. All but its texts is there to put a context into another language."""
 
     text: Prose
-    names: tuple[Text, Text] = ("Agent 1", "Agent 2")
+    group_text: Prose | None = None
+    names: Names = tuple(f"Agent {number}" for number in range(1, MOST_SEATS + 1))
     prompts: dict[str, Any] = Field(default_factory=dict)
     instructions: dict[str, BySeat[Prose]] = Field(default_factory=dict)
     fillers: tuple[Verbatim, ...] = ()
@@ -82,10 +77,17 @@ class Context(Entry):
 
 class Treatment(Entry):
     instructions: BySeat[Prose]
-    speakers: Many[Annotated[Count, Field(ge=0, le=1)]] = (0, 1)
+    group_instructions: BySeat[Prose] | None = None
+    speakers: Annotated[
+        Many[Annotated[Count, Field(ge=0, lt=MOST_SEATS)]] | None, default_as("all")
+    ] = None
     sequential: bool = False
     opening_only: bool = False
     filler: bool = False
+
+    @property
+    def has_messages(self) -> bool:
+        return self.speakers != ()
 
 
 class Condition(Entry):

@@ -1,10 +1,10 @@
 """Building blocks of the config's models: strict about mistakes, lenient about spelling."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -18,20 +18,16 @@ from pydantic import (
 
 from dyadlab.errors import unknown
 
-Action = Literal["A", "B"]
+MOST_SEATS = 16
 PAIRS = ("AA", "AB", "BA", "BB")
 # {word}, or {{word}}, which stands for the text {word}.
 PLACEHOLDER = re.compile(r"\{(\{\w+\}|\w+)\}")
 # What looks like one: not \boxed{A}, {0} or JSON.
 _MEANT_AS_PLACEHOLDER = re.compile(r"(?<![\w{])\{( *[^\W\d][\w .-]*)\}")
-_IN_EVERY_PHRASE = ("name", "partner", "first", "second", "rounds")
+IN_EVERY_PHRASE = ("name", "partner", "first", "second", "rounds")
 AS_STORED = "as stored"  # a validation context: an earlier release accepted this text
 LONGEST_NAME = 60
 T = TypeVar("T")
-
-
-def opposite(action: Action) -> Action:
-    return "B" if action == "A" else "A"
 
 
 class Frozen(BaseModel):
@@ -100,20 +96,25 @@ def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
     return values
 
 
+def misplaced(text: str, valid: Sequence[str]) -> str | None:
+    """Say what is wrong if a text has an unknown {placeholder}. Any other braces are just text."""
+    for word in _MEANT_AS_PLACEHOLDER.findall(text):
+        if word not in valid:
+            problem = unknown("placeholder", word, valid, listed=True)
+            return f"{problem} For the braces themselves, write {{{{{word}}}}}"
+    return None
+
+
 def placeholders(*needed: str, optional: tuple[str, ...] = ()) -> AfterValidator:
-    """Refuse a missing or unknown {placeholder}. Any other braces are just text."""
-    valid = [*_IN_EVERY_PHRASE, *needed, *optional]
+    """Refuse a missing or unknown {placeholder}."""
 
     def check(text: str, info: ValidationInfo) -> str:
         if info.context == AS_STORED:
             return text
-        present = PLACEHOLDER.findall(text)
-        for word in _MEANT_AS_PLACEHOLDER.findall(text):
-            if word not in valid:
-                problem = unknown("placeholder", word, valid, listed=True)
-                raise ValueError(f"{problem} For the braces themselves, write {{{{{word}}}}}")
+        if problem := misplaced(text, [*IN_EVERY_PHRASE, *needed, *optional]):
+            raise ValueError(problem)
         for word in needed:
-            if word not in present:
+            if word not in PLACEHOLDER.findall(text):
                 raise ValueError(f"needs the placeholder {{{word}}}")
         return text
 
@@ -165,5 +166,12 @@ Some = Annotated[Many[T], Field(min_length=1)]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 Verbatim = Annotated[Text, AfterValidator(_as_it_stands)]
 Prose = Annotated[Text, placeholders()]
-# One for both seats, or one for each.
-BySeat = Annotated[tuple[T, ...], BeforeValidator(listed), Field(min_length=1, max_length=2)]
+SeatCount = Annotated[Count, Field(ge=2, le=MOST_SEATS)]
+BySeat = Annotated[
+    tuple[T, ...], BeforeValidator(listed), Field(min_length=1, max_length=MOST_SEATS)
+]
+
+
+def of_seat(by_seat: Sequence[T], seat: int) -> T:
+    """Return a seat's entry. The last entry stands for all further seats."""
+    return by_seat[min(seat, len(by_seat) - 1)]

@@ -39,6 +39,11 @@ class Analysis(Frozen):
     figure_width: Literal["natural", "one-column", "two-column"] = "natural"
     strategies: Annotated[Some[str], Field(max_length=50)] = _STRATEGIES
 
+    def leading_with(self, usual_measure: str) -> Self:
+        """Return these settings with that measure, unless they name one."""
+        measure = self.measure if "measure" in self.model_fields_set else usual_measure
+        return self.model_copy(update={"measure": measure})
+
 
 class Contrast(Frozen):
     """The first level minus the second. With `across`, the difference of that at two more."""

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from dyadlab.errors import unknown
-from dyadlab.files import BUNDLED
+from dyadlab.files import BUNDLED, digest
 from dyadlab.study.catalogue import load_catalogue, resource_sources
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.checks import problems
 from dyadlab.study.config import MOST_ROUNDS, Config, Sampler, Settings
 from dyadlab.study.definitions import Condition, MessagePair, Prompts
 from dyadlab.study.fields import Some
-from dyadlab.study.labels import PLAIN
+from dyadlab.study.games.checks import declaration_problems
+from dyadlab.study.games.game import Game
+from dyadlab.study.games.shape import Shape, shape_of, usual_measure
+from dyadlab.study.questions import Analysis
 from dyadlab.study.sources import Key, Source, Sources, merge
 from dyadlab.study.sweep import Point, overrides_of, point_title, value_at, variant_name
 
@@ -43,10 +46,15 @@ class Study:
         self.catalogue = self.catalogue.model_copy(update={"variants": variants})
         self.variants = list(dict.fromkeys(["baseline", *self.config.variants, *swept]))
         self._check_names()
+        self._games: dict[str, Game] = {}
         self._settings: dict[str, Settings] = {}
         self._settings |= {variant: self.settings(variant) for variant in self.variants}
         self._prompts = {context: self._prompts_of(context) for context in self.config.contexts}
         self._axes = {v: [self._axis(v, axis) for axis in AXES] for v in self.variants}
+        for variant, (_, games, *_) in self._axes.items():
+            known = {name: None for game in games for name in self.catalogue.games[game].variable}
+            given = self._settings[variant].parameters
+            self.check(self.key_of(variant, "parameters"), "parameter", given, known, listed=True)
         if sum(prod(map(len, axes)) for axes in self._axes.values()) > MAX_CELLS:
             key = ("sweep",) if self.sweep else ()
             raise self.sources.error(key, f"The study has over {MAX_CELLS:,} cells. Split it")
@@ -77,7 +85,8 @@ class Study:
         """The name of every cell. A job needs only its own, and so never asks for this."""
         names = (CellName(v, *rest) for v, axes in self._axes.items() for rest in product(*axes))
         grid = [name for name in names if not self._excludes(name)]
-        if emptied := [v for v in self.variants if v not in {name.variant for name in grid}]:
+        kept = {name.variant for name in grid}
+        if emptied := [variant for variant in self.variants if variant not in kept]:
             raise self.sources.error(("exclude",), f"leaves no cell of the variant '{emptied[0]}'")
         return grid
 
@@ -94,25 +103,58 @@ class Study:
 
     def cell(self, name: CellName, settings: Settings | None = None) -> Cell:
         settings = settings or self._settings[name.variant]
-        context = self.catalogue.contexts[name.context]
+        game, context = self.game(name.variant, name.game), self.catalogue.contexts[name.context]
         treatment = self.catalogue.treatments[name.treatment]
-        instructions = context.instructions.get(name.treatment, treatment.instructions)
-        opponent = settings.opponent or ""
+        framing, instructions = context.text, treatment.instructions
+        if game.seats > 2:
+            framing = context.group_text or framing
+            instructions = treatment.group_instructions or instructions
+        instructions = context.instructions.get(name.treatment, instructions)
+        players = self.catalogue.players
         return Cell(
             name=name,
             seed=self.config.seed,
             settings=settings,
-            model=self.catalogue.models.get(name.model) or self.catalogue.strategies[name.model],
-            game=self.catalogue.games[name.game],
-            framing=context.text,
-            names=context.names,
+            model=players[name.model],
+            game=game,
+            framing=framing,
+            names=context.names[: game.seats],
             treatment=treatment.model_copy(update={"instructions": instructions}),
             prompts=self._prompts[name.context],
             fillers=context.fillers or self.catalogue.fillers,
-            strategy=self.catalogue.strategies.get(opponent),
-            rival=self.catalogue.models.get(opponent) if opponent != name.model else None,
+            opponents={n: players[n] for n in settings.opponents if n and n != name.model},
             varied=tuple(k for k, v in settings.sampler if v != getattr(self.config.sampler, k)),
         )
+
+    def game(self, variant: str, name: str) -> Game:
+        """Return a game with the variant's seats, parameters and order of play."""
+        settings, declared = self._settings[variant], self.catalogue.games[name]
+        changes = settings.model_dump(include={"seats", "parameters", "in_turns"})
+        if (key := digest(name, changes)) not in self._games:
+            place = self.key_of(variant, "seats" if settings.seats else "parameters")
+            if declared.table and settings.seats not in (None, declared.seats):
+                problem = f"{name} is a table for {declared.seats} seats. Leave it out of `games`"
+                raise self.sources.error(place, problem)
+            self._games[key] = self.sources.validate(Game, declared.varied(**changes), place)
+            for inner, problem in declaration_problems(self._games[key]):
+                raise self.sources.error(("define", "games", name, *inner), problem)
+        return self._games[key]
+
+    @cached_property
+    def games(self) -> dict[tuple[str, str], Game]:
+        """Each game as it is played, by variant and name."""
+        names = ((variant, name) for variant, axes in self._axes.items() for name in axes[1])
+        return {key: self.game(*key) for key in names}
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        rounds = {variant: self._settings[variant].rounds for variant in self.variants}
+        return [shape_of(game, rounds[variant]) for (variant, _), game in self.games.items()]
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """The config's, with the measure that suits these games if it names none."""
+        return self.config.analysis.leading_with(usual_measure(self.shapes))
 
     def settings(self, variant: str, under: Mapping[str, Any] | None = None) -> Settings:
         """Return the study's play settings, changed by `under` and then by the variant."""
@@ -143,7 +185,7 @@ class Study:
         labels = self.config.labels
         if isinstance(overrides.get("labels"), Mapping) and isinstance(labels, tuple):
             # The games that a variant doesn't name keep the study's labels.
-            base["labels"] = {} if labels == PLAIN else dict.fromkeys(self.config.games, labels)
+            base["labels"] = dict.fromkeys(self.config.games, labels) if labels else {}
         settings = self.sources.validate(Settings, merge(base, overrides), key)
         for setting, problem in problems(settings, self.catalogue):
             raise self.sources.error(
@@ -225,11 +267,16 @@ class Study:
         config, catalogue = self.config, self.catalogue
         for axis in AXES:
             self.check((axis,), axis[:-1], getattr(config, axis), self._entries(axis))
-        self.check(("variants",), "variant", self.variants, ["baseline", *catalogue.variants])
+        self.check(
+            ("variants",),
+            "variant",
+            self.variants,
+            dict.fromkeys(["baseline", *catalogue.variants]),
+        )
         for axis, names in (pair for selection in config.exclude for pair in selection):
             valid = ["baseline", *catalogue.variants] if axis == "variants" else self._entries(axis)
             self.check(("exclude", axis), axis[:-1], names or (), valid)
-        for stage in ("comprehension", "replay", "activations"):
+        for stage in ("comprehension", "beliefs", "replay", "activations"):
             chosen = getattr(config, stage).variants
             self.check((stage, "variants"), "variant of this study", chosen, self.variants)
         for axis in ("models", "games"):
@@ -245,8 +292,9 @@ class Study:
         strategies = config.analysis.strategies
         self.check(("analysis", "strategies"), "strategy", strategies, catalogue.strategies, True)
         named = () if config.stages == Config().stages else config.stages
-        if "comprehension" in named and not config.comprehension.dyads:
-            raise self.sources.error(("stages",), "comprehension needs `comprehension: {dyads: 4}`")
+        for stage in ("comprehension", "beliefs"):
+            if stage in named and not getattr(config, stage).dyads:
+                raise self.sources.error(("stages",), f"{stage} needs `{stage}: {{dyads: 4}}`")
         self._check_reserved_names()
 
     def _check_reserved_names(self) -> None:
@@ -259,7 +307,12 @@ class Study:
             ("conditions", "none", catalogue.conditions["none"].text, "must have no text"),
             ("conditions", "content", "content" in catalogue.conditions, "names a contrast"),
             ("conditions", "framing", "framing" in catalogue.conditions, "names a contrast"),
-            ("treatments", "silent", catalogue.treatments["silent"].speakers, "has no speakers"),
+            (
+                "treatments",
+                "silent",
+                catalogue.treatments["silent"].has_messages,
+                "has no speakers",
+            ),
             *(("models", s, s in catalogue.models, "is a strategy") for s in catalogue.strategies),
         ]
         for kind, name, clash, reason in clashes:

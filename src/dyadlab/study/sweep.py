@@ -62,7 +62,7 @@ def value_at(settings: Mapping[str, Any], key: str) -> Any:
 def as_text(key: str, value: Any) -> str:
     """Write a validated value as a config would write it."""
     if value is None or value == []:
-        return {"memory": "all", "opponent": "itself"}.get(key, "none")
+        return {"memory": "all", "opponent": "itself", "seats": "declared"}.get(key, "none")
     if isinstance(value, list):
         return ", ".join(as_text(key, each) for each in value)
     if isinstance(value, float):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from dyadlab.errors import DyadlabError
 from dyadlab.files import decode, read
 
 MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000  # with every alias written out
 log = logging.getLogger("dyadlab")
 
 
@@ -19,13 +21,17 @@ class _Loader(yaml.SafeLoader):
         super().__init__(text)
         self._lines = text.split("\n")
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        _count_values(node, {})
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # YAML would keep the last of two equal keys without a word.
-        seen = []
+        seen = set()
         for key, value in node.value:
-            if key.value in seen:
+            if str(key.value) in seen:
                 raise _problem(f"'{key.value}' is set twice", key)
-            seen.append(key.value)
+            seen.add(str(key.value))
             self._check_not_cut(value)
         return super().construct_mapping(node, deep)
 
@@ -66,6 +72,21 @@ for _tag in ("int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
 
 
+def _count_values(node: yaml.Node, counts: dict[yaml.Node, int | None]) -> int:
+    """Count the values in a node with its aliases written out. Raises if they are too many."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value) // 100
+    if node not in counts:
+        counts[node] = None
+        inner = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        counts[node] = 1 + sum(_count_values(each, counts) for each in inner)
+    if (count := counts[node]) is None:
+        raise _problem("this value holds an alias of itself", node)
+    if count > MAX_VALUES:
+        raise _problem(f"with its aliases, this is over {MAX_VALUES:,} values, the limit", node)
+    return count
+
+
 def _problem(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=node.start_mark)
 
@@ -85,6 +106,8 @@ def parse_yaml(text: str, source: object) -> Any:
         if re.search("block end|not allowed here", str(error.problem)):
             hint = " Text that starts with { or holds ': ' needs quotes."
         raise DyadlabError(f"{source}{line}: {error.problem}.{hint}") from None
+    except RecursionError:
+        raise DyadlabError(f"{source} is nested too deeply to be read.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise DyadlabError(f"{source} is not YAML: {error}") from None
 

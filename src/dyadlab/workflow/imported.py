@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
+from dyadlab.analysis.measuring.measures import check_measure
 from dyadlab.analysis.report import Report, write_tables
 from dyadlab.analysis.tables.declared import check_contrasts
 from dyadlab.analysis.tables.strategies import candidates
@@ -21,6 +22,7 @@ from dyadlab.stages import BEHAVIOUR, STAGES
 from dyadlab.stages.stage import Questions, Stage
 from dyadlab.study.catalogue import load_catalogue, resource_sources
 from dyadlab.study.cell import CellName
+from dyadlab.study.games.shape import usual_measure
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sources import Sources
 from dyadlab.workflow.provenance import about_provenance, provenance
@@ -42,10 +44,14 @@ def report_on(
     if about_file.exists() and b'"config": {' in about_file.read_bytes():
         raise DyadlabError(f"{out} is the report of a study, and was kept. Give another --out.")
     yield from (*loaded.summary, "")
-    asked, settings = Questions.defined_here(contrasts), estimator.settings
+    asked = Questions.defined_here(contrasts)._replace(games=loaded.games)
+    settings = estimator.settings.leading_with(usual_measure(loaded.shapes))
+    estimator = estimator._replace(settings=settings)
     # Now, so that a misspelt question spoils no earlier report.
     cells = loaded.rows.select(CELL).unique(maintain_order=True).rows()
-    check_contrasts(contrasts, list(map(CellName._make, cells)), settings.measure)
+    questions = check_contrasts(contrasts, list(map(CellName._make, cells)), settings.measure)
+    for measure in (settings.measure, *(question.measure.name for question in questions)):
+        check_measure(measure, loaded.shapes)
     candidates(settings.strategies, asked.strategies)
 
     stages, drawn = [], []
@@ -60,7 +66,7 @@ def report_on(
                     ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
                     tables["behaviour_warnings"].extend(notes).extend(ran)
                     Report(out).write_about(_describe(loaded, out, estimator, synthetic))
-                write_tables(out, tables)
+                write_tables(out, {name: _with_own_ids(t, loaded) for name, t in tables.items()})
                 write_latex(Report(out), stage)
             drawn += [pool.submit(draw_figure, out, name) for name in stage.figures]
             stages.append(stage)
@@ -70,8 +76,17 @@ def report_on(
     yield from _results(Report(out), stages)
 
 
+def _with_own_ids(table: pl.DataFrame, loaded: Trajectories) -> pl.DataFrame:
+    """Call each dyad in a table as its file does."""
+    if "dyad" not in table or "dyad_id" not in loaded.rows:
+        return table
+    ids = loaded.rows.select(*CELL, "dyad", "dyad_id").unique().cast({pl.Categorical: pl.String})
+    named = table.join(ids, [*CELL, "dyad"], "left", maintain_order="left")
+    return named.with_columns(dyad="dyad_id").drop("dyad_id")
+
+
 def _results(report: Report, stages: Sequence[Stage]) -> Iterator[str]:
-    arms = report["arms"].filter(pl.col("dyads") > 0)
+    arms = report["arms"].filter(pl.col("dyads") > 0).drop_nulls("switching")
     mean = (pl.col("switching") * pl.col("dyads")).sum() / pl.col("dyads").sum()
     pooled = arms.group_by("variant", "treatment", maintain_order=True).agg(mean, pl.sum("dyads"))
     for variant, treatment, switching, dyads in pooled.iter_rows():
@@ -98,5 +113,6 @@ def _describe(
         "variants": loaded.variants,
         "titles_by_axis": {axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours},
         "files": dict(zip(shown, map(sha256, files))),
+        "labels": loaded.labels,
         "synthetic": synthetic,
     }

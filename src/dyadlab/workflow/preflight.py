@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from dyadlab.analysis.measuring.measures import MEASURES
 from dyadlab.errors import DyadlabError
 from dyadlab.models.locations import ModelFiles, local_models
 from dyadlab.models.opening import check_torch_can_load
@@ -25,8 +24,6 @@ def all_jobs(study: Study) -> list[Job]:
 
 def check_study(study: Study, stages: Iterable[Stage]) -> None:
     """Refuse the mistakes that no single key of the config shows, without reading any weights."""
-    measure = study.config.analysis.measure
-    study.check(("analysis", "measure"), "measure", [measure], MEASURES, listed=True)
     for stage in stages:
         stage.check(study)
 
@@ -57,7 +54,9 @@ def check_models(study: Study) -> list[str]:
         format = cache(partial(chat_format, files))
         for cell in (cell for cell in study.cells if files.name in cell.models):
             for shown in cell.presentations:
-                format(thinks=cell.settings.reasoning == "native").label_pair(shown.labels)
+                format(thinks=cell.settings.reasoning == "native").answers(
+                    shown.labels or ("0", "1")
+                )
     for jobs in _activation_jobs(study):
         if all(map(os.path.exists, jobs.capture.weights)):
             check_torch_can_load(ModelFiles(jobs.name[1], jobs.model))

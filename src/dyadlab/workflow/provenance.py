@@ -26,11 +26,15 @@ def describe(study: Study) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "study": study.name,
         "synthetic": config.synthetic,
-        "analysis": config.analysis.model_dump(),
+        "analysis": study.analysis.model_dump(),
         "config": config.model_dump(mode="json", exclude={"define", "engine", "budget"}),
         "variants": {v: study.settings(v).model_dump(mode="json") for v in study.variants},
         "players": {name: _player(study, name) for name in _players(study)},
-        "payoffs": {game: study.catalogue.games[game].payoffs for game in config.games},
+        "games": {
+            name: game.model_dump(mode="json", exclude_defaults=True)
+            for (variant, name), game in study.games.items()
+            if variant == "baseline"
+        },
         "strategies": {
             name: study.catalogue.strategies[name].model_dump(mode="json", exclude_none=True)
             for name in config.analysis.strategies
@@ -40,7 +44,7 @@ def describe(study: Study) -> dict[str, Any]:
 
 
 def _players(study: Study) -> list[str]:
-    opponents = (study.settings(variant).opponent for variant in study.variants)
+    opponents = (name for variant in study.variants for name in study.settings(variant).opponents)
     return list(dict.fromkeys([*study.config.models, *filter(None, opponents)]))
 
 

@@ -25,7 +25,7 @@ def analyze_stage(study: Study, stage: Stage) -> None:
     played = made if stage is BEHAVIOUR else [r.metadata() for r in BEHAVIOUR.results(study)]
     weights = one_set_of_weights([metadata["weights"] for metadata in [*made, *played] if metadata])
     with report_parts.tables(study, stage).writing():
-        tables = stage.analyze(study, Estimator(study.config.analysis, study.config.seed))
+        tables = stage.analyze(study, Estimator(study.analysis, study.config.seed))
         ran = tables[f"{stage.name}_provenance"] = provenance(made, study.catalogue.models)
         if stage.rules:  # otherwise the stage that made its results has said this
             tables[f"{stage.name}_warnings"].extend(warnings_table(about_provenance(ran, made)))

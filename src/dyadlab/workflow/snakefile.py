@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.errors import DyadlabError, exit_on_error
 from dyadlab.experiments.store import recover_cell
 from dyadlab.files import digest, write
@@ -75,7 +75,7 @@ class StudyWorkflow:
     def caption(self, figure: str) -> tuple[str, str]:
         """Return a figure's title and caption."""
         title, caption = FIGURES[figure].figures[figure]
-        measure = MEASURES[self.config.analysis.measure]
+        measure = find_measure(self._study.analysis.measure)
         return name_measure(title, measure), name_measure(caption, measure)
 
     def all_weights(self, _wildcards: Any) -> list[str]:

@@ -1,7 +1,6 @@
 """Prompts and played dyads as text for a terminal."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 from textwrap import indent
 
@@ -9,15 +8,18 @@ from dyadlab.errors import DyadlabError, unknown
 from dyadlab.experiments.counterfactuals import Decision
 from dyadlab.experiments.replay import history_conditions, message_conditions
 from dyadlab.experiments.simulate import dyads_of
-from dyadlab.game.loop import Agent
+from dyadlab.game.agent import Agent
+from dyadlab.game.narration import Narrator
 from dyadlab.game.probe import sample_rounds
-from dyadlab.game.turns import Turn, as_seen
+from dyadlab.game.turns import Turn
+from dyadlab.game.view import as_seen, by_round
 from dyadlab.models.locations import ModelFiles
-from dyadlab.old_results import read_cell
+from dyadlab.old_results import read_cell, stored_cell
 from dyadlab.results import read_result
 from dyadlab.stages.behaviour import played
+from dyadlab.stages.replay import is_crossable
 from dyadlab.study.cell import Cell, CellName
-from dyadlab.study.fields import AS_STORED
+from dyadlab.study.games.moves import Choice
 from dyadlab.study.study import Study
 
 
@@ -28,29 +30,37 @@ def _played_dyad(path: Path, dyad: int) -> tuple[Cell, list[Turn]]:
     dyads = dyads_of(turns.filter(dyad=dyad))
     if not dyads:
         raise DyadlabError(f"{path} has dyads 0 to {metadata['dyads'] - 1}, not {dyad}.")
-    return Cell.model_validate(metadata["cell"], context=AS_STORED), dyads[dyad]
+    return stored_cell(metadata), dyads[dyad]
 
 
 def prompt_text(
-    study: Study, name: CellName, dyad: int, seat: int, round: int, condition: str | None, raw: bool
+    study: Study,
+    name: CellName,
+    dyad: int,
+    seat: int,
+    round: int | None,
+    condition: str | None,
+    raw: bool,
 ) -> tuple[str, str]:
     """Return a line that says which prompt it is, and the prompt."""
     cell, result = study.cell(name), played(study, name)
+    if seat not in cell.seats:
+        raise DyadlabError(f"{name.game} has the seats 0 to {cell.seats[-1]}, not {seat}.")
     agent, is_played = Agent(cell, dyad, seat), result.is_current()
     if agent.strategy:
         raise DyadlabError(f"Seat {seat} is the strategy {agent.player}, which reads no prompt.")
     if is_played:
-        rounds = as_seen(_played_dyad(result.path, dyad)[1], seat)
+        rounds = as_seen(cell.game, _played_dyad(result.path, dyad)[1], seat)
     else:
         texts = "(its own message)", "(the partner's message)", "(its own thought)"
         rounds = sample_rounds(cell, seat, cell.settings.rounds, *texts)
+    round = round or min(2, len(rounds))
     if round > len(rounds):
         raise DyadlabError(f"This dyad has {len(rounds)} rounds, not {round}.")
     decision = Decision(agent, Turn(*name, dyad, seat, round, agent.player, ""), rounds[:round], "")
-    conditions = {
-        **message_conditions(study.conditions),
-        **history_conditions(study.message_pairs(name.context)),
-    }
+    conditions = dict(message_conditions(study.conditions))
+    if is_crossable(study, name):
+        conditions |= history_conditions(study.message_pairs(name.context))
     if condition is not None and condition not in conditions:
         raise DyadlabError(unknown("condition", condition, conditions))
     request = conditions[condition](decision) if condition else decision.played()
@@ -77,29 +87,34 @@ def dialogue(path: Path, dyad: int) -> Iterator[str]:
     cell, turns = _played_dyad(path, dyad)
     names = cell.wording.names
     yield f"{cell.name}, dyad {dyad} ({turns[0].presentation})"
-    for number, pair in groupby(turns, lambda turn: turn.round):
-        both = list(pair)
+    narrator = Narrator(cell, 0, cell.presentation(dyad))
+    for number, of_round in enumerate(by_round(turns), 1):
         yield f"\nRound {number}"
         for seat in cell.speakers(number):
-            message, shown = both[seat].message, both[1 - seat].message_seen
-            line = f'  {names[seat]}: "{message}"'
-            yield line if shown == message else f'{line}, shown as "{shown}"'
-        for turn in (turn for turn in both if turn.thought is not None):
+            turn = of_round[cell.game.choices_by_seat[seat][0].number]
+            swapped = (
+                f', shown as "{turn.message_sent}"' if turn.message_sent != turn.message else ""
+            )
+            yield f'  {names[seat]}: "{turn.message}"{swapped}'
+        for turn in (turn for turn in of_round if turn.thought is not None):
             yield f"  {names[turn.seat]} thinks{' (cut off)' if turn.thought_truncated else ''}:"
             yield indent(turn.thought or "", "    ")
-        unusable = any(turn.error for turn in both)
-        for turn in both:
-            yield f"  {names[turn.seat]} {_move(cell, turn, is_paid=not unusable)}"
+        is_paid = not any(turn.error for turn in of_round)
+        for choice, turn in zip(cell.game.choices, of_round):
+            yield f"  {names[turn.seat]} {_move(narrator, choice, turn, is_paid)}"
 
 
-def _move(cell: Cell, turn: Turn, is_paid: bool) -> str:
+def _move(narrator: Narrator, choice: Choice, turn: Turn, is_paid: bool) -> str:
     if turn.error:
         return f"gives no usable answer ({turn.error}): {turn.reply!r}"
     text = f"plays {turn.action}"
-    if (label := cell.presentation(turn.dyad).label(turn.action)) != turn.action:
+    if not narrator.game.has_one_move:
+        target = "" if choice.target is None else f" {narrator.names[choice.target]}"
+        text += f" ({choice.name}{target})"
+    if (label := narrator.label(choice, turn.action)) != turn.action:
         text += f" (labelled {label})"
     if turn.chosen != turn.action:
         text += f" (it chose {turn.chosen})"
-    if is_paid:
+    if is_paid and turn.payoff is not None:
         text += f" and gets {turn.payoff:g}"
     return text if turn.p_a is None else f"{text}, P(A) = {turn.p_a:.2f}"

@@ -12,7 +12,7 @@ from support.engines import Fresh, ask, engine_for, played_requests
 from support.studies import make_cell, play_cell
 from support.tiny_models import FAMILIES, write_model
 
-from dyadlab.engines.base import Message, two_way
+from dyadlab.engines.base import Message, softmax
 from dyadlab.engines.llamacpp.library import find_gpu, quantize
 from dyadlab.engines.memory import Machine, fit_slots
 from dyadlab.errors import DyadlabError
@@ -135,7 +135,7 @@ def test_actions_fit_the_recorded_policy_and_the_penalty_reaches_into_the_prompt
         a, b = second.logit_a, second.logit_b
         a, b = (min(a / 3, a * 3), b) if first.action == "A" else (a, min(b / 3, b * 3))
         assert second.in_penalty_window
-        assert second.p_a_sampled == pytest.approx(two_way((a, b), 0.5), abs=1e-5)
+        assert second.p_a_sampled == pytest.approx(softmax((a, b), 0.5)[0], abs=1e-5)
 
 
 def test_each_token_is_evaluated_once_and_equal_chats_once_in_all(tiny):
@@ -199,10 +199,10 @@ def test_half_a_character_is_dropped(format):
     assert (format.decode(tokens), format.decode(tokens[:-1])) == ("é€", "é")
 
 
-def test_labels_that_tokens_cannot_tell_apart_are_refused_by_name(format):
+def test_labels_are_spelled_in_tokens_or_refused_by_name(format):
     assert format.decode(format.label_tokens("Defect now")) == "Defect now"
-    with pytest.raises(DyadlabError, match="can't tell the `labels` '7' and '70' apart"):
-        format.label_pair(("7", "70"))
+    seven, seventy = format.answers(("7", "70"))
+    assert (format.ends_reply(seven[-1]), format.decode(seventy)) == (True, "70")
     with pytest.raises(DyadlabError, match="can't write the label"):
         format.label_tokens(f"Go{format.vocabulary.eos}")
 

@@ -31,7 +31,7 @@ TEMPLATES = {
 
 def log_probability(fresh, prompt, label, penalty=1, window=0):
     tokens, total = list(prompt), 0
-    for token in fresh.llama.tokenize(label.encode(), add_bos=False):
+    for token in fresh.llama.tokenize(label.encode(), add_bos=False, special=True):
         logits = fresh.logits(tokens)
         for seen in set(tokens[::-1][:window]):
             logits[seen] *= penalty if logits[seen] < 0 else 1 / penalty
@@ -133,3 +133,34 @@ def test_a_model_that_cannot_or_does_not_think_is_refused(tiny, tmp_path, monkey
     cell = make_cell("silent", reasoning="native")
     with pytest.raises(DyadlabError, match="answers without thinking, so `reasoning: native`"):
         check_labels(cell, "smollm2-360m", engine_for(path, reasoning="native"))
+
+
+@pytest.mark.parametrize(
+    ("backend", "family"),
+    [
+        ("llama.cpp", "qwen"),
+        ("llama.cpp", "gemma"),
+        pytest.param("torch", "qwen", marks=pytest.mark.slow),
+    ],
+)
+def test_a_number_that_begins_another_is_closed_by_the_end_of_the_turn(tiny, backend, family):
+    engine = ENGINES[backend]("tiny", tiny[family], Settings(), Machine("cpu"))
+    engine.reserve(4, ask("").chat, 60)
+    fresh, end = (
+        Fresh(tiny[family], engine.format),
+        {"qwen": "<|im_end|>", "gemma": "<end_of_turn>"},
+    )
+    ranges = [range(21), range(3), [1, 10, 100, 101, 11, 2], range(21)]
+    requests = [
+        ask(f"You get {n % 3}", n)._replace(labels=tuple(map(str, each)))
+        for n, each in enumerate(ranges)
+    ]
+    for request, score in zip(requests, engine.score(requests)):
+        labels, prompt = request.labels, fresh.tokens(request.chat)
+        begins = [any(o != label and o.startswith(label) for o in labels) for label in labels]
+        whole = [label + end[family] if closed else label for label, closed in zip(labels, begins)]
+        expected = [log_probability(fresh, prompt, text) for text in whole]
+        assert special.log_softmax(score.logits) == pytest.approx(
+            special.log_softmax(expected), abs=0.04
+        )
+        assert score.label_mass == pytest.approx(np.exp(expected).sum(), rel=0.05)

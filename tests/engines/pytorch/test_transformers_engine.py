@@ -16,7 +16,7 @@ from support.engines import ask, engine_for, played_requests
 from support.studies import make_cell, play_cell
 from support.tiny_models import DEPTH, FAMILIES, WIDTH, random_weights, write_model
 
-from dyadlab.engines.base import two_way
+from dyadlab.engines.base import softmax
 from dyadlab.engines.interventions import add, displace, set_component, unit
 from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.engines.memory import Machine
@@ -80,7 +80,7 @@ def play_under(edits, cell, engine):
 
 
 def labels(engine):
-    return [token for (token,) in engine.format.label_pair(("A", "B"))]
+    return [token for (token,) in engine.format.answers(("A", "B"))]
 
 
 def test_the_paper_s_architectures_take_the_fast_path_on_a_gpu_only(engine):
@@ -112,7 +112,7 @@ def test_it_agrees_with_llama_cpp(engine, tiny, family):
     assert np.std([turn.p_a for turn in turns]) > 0.015
     assert [turn.prompt_hash for turn in turns] == [score.prompt_hash for score in scores]
     assert [turn.p_a for turn in turns] == pytest.approx(
-        [two_way(s.logits) for s in scores], abs=CLOSE
+        [softmax(s.logits)[0] for s in scores], abs=CLOSE
     )
 
 

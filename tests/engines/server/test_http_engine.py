@@ -12,7 +12,7 @@ from support.tiny_models import write_leaning_model
 
 from benchmarks.server import serving
 from dyadlab.analysis.report import Report
-from dyadlab.engines.base import two_way
+from dyadlab.engines.base import softmax
 from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.engines.server.failures import retry_after
 from dyadlab.engines.server.settings import check_sampler
@@ -70,7 +70,7 @@ def test_a_real_llama_server_agrees_with_the_local_engine(folder):
         free = run_study(entry, decoding="free", action_tokens=1, sampler={"repeat_penalty": 1.1})
     assert not any(score.censored for score in remote)
     for ours, theirs in zip(engine_for(path).score(requests), remote):
-        assert two_way(theirs.logits) == pytest.approx(two_way(ours.logits), abs=0.01)
+        assert softmax(theirs.logits)[0] == pytest.approx(softmax(ours.logits)[0], abs=0.01)
         assert theirs.label_mass == pytest.approx(ours.label_mass, abs=0.01)
     assert strata.select("dyads", "censored").row(0) == (2, 0)
     assert strata["gap_max"].item() < 0.01

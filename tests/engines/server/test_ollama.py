@@ -16,8 +16,11 @@ from support.studies import make_cell, make_study
 from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.simulate import dyads_of
-from dyadlab.game.loop import Agent
-from dyadlab.game.prompts import Outcome, Round
+from dyadlab.game.agent import Agent
+from dyadlab.game.view import Answer, Round
+from dyadlab.models.fetch import fetch
+from dyadlab.models.locations import local_models
+from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
 from dyadlab.study.fields import PAIRS
@@ -79,10 +82,10 @@ def test_it_plays_a_cell_and_counts_the_same_prompt_tokens(entry, smollm):
 def requests():
     """A silent agent's prompts in rounds 3 and 4, after each of 16 pairs of outcomes."""
     agent, found = Agent(make_cell("silent"), 0, 0), []
-    for index, pair in enumerate(product([Outcome(*both) for both in PAIRS], repeat=2)):
-        outcomes = [None, *[Outcome("A", "A")] * (index >= 8), *pair, Outcome("A", "A")]
+    for index, pair in enumerate(product(list(map(tuple, PAIRS)), repeat=2)):
+        outcomes = [None, *[("A", "A")] * (index >= 8), *pair, ("A", "A")]
         rounds = [
-            Round(number, before, action=after.own)
+            Round(number, before, answers=(Answer(0, action=after[0]),))
             for number, (before, after) in enumerate(pairwise(outcomes), start=1)
         ]
         found.append(agent.request("action", rounds)._replace(max_tokens=1))

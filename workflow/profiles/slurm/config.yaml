@@ -11,6 +11,7 @@ set-resources:
     # gpu_model: ("h100" if input.weights else "")
     # slurm_partition: ("gpu" if input.weights else "cpu")
   ask: *gpu
+  elicit: *gpu
   rescore: *gpu
   capture: *gpu
   steer: *gpu

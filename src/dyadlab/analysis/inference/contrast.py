@@ -1,11 +1,12 @@
 """The one contrast between arms. Effects, declared contrasts and the audit are cases of it."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from dyadlab.analysis.inference.estimates import Estimate, Estimator, Quantity, Row, estimate
 from dyadlab.analysis.inference.pooling import Stratum
-from dyadlab.analysis.measuring.arms import SILENT, Arms
+from dyadlab.analysis.measuring.arms import SILENT, Arms, scales, unlike_scales
 from dyadlab.study.cell import CellName
 
 # Arms by the names that a message gives them. Two stand for the first minus the second. Four
@@ -57,15 +58,30 @@ def compare_arms(
         return quantities
 
     def reason(pool: Stratum, treatment: str, measure: str) -> str | None:
+        if not is_poolable(pool, measure):
+            return unlike_scales(measure)
         compared = (design[s][treatment] for s in pools.members[pool] if treatment in design[s])
         reasons = dict.fromkeys(arms.why_untestable(corners, measure) for corners in compared)
         return "; ".join(filter(None, reasons)) or None
 
     pools, by_pool = arms.pools(levels, design), dict[Stratum, list[Comparison]]()
-    for pool, means in pools.average(quantities_of):
+    games = {
+        pool: arms.games_in(
+            cell for s in strata for row in design[s].values() for cell in row.values()
+        )
+        for pool, strata in pools.members.items()
+    }
+    scales_in = cache(lambda measure, games: scales(arms.measures[measure], games))
+
+    def is_poolable(pool: Stratum, measure: str) -> bool:
+        return len(scales_in(measure, games[pool])) < 2
+
+    for pool, means in pools.average(quantities_of, lambda pool, _, key: is_poolable(pool, key[1])):
         by_pool[pool] = []
+        # A measure that none of the pool's games has gets no row.
+        present = [name for name in measures if scales_in(name, games[pool]) or not games[pool]]
         for treatment in dict.fromkeys(t for s in pools.members[pool] for t in design[s]):
-            for measure in measures:
+            for measure in present:
                 first, second, difference = (
                     estimate(means.get((treatment, measure, side))) for side in _Sides._fields
                 )

@@ -38,7 +38,10 @@ def in_words(row: Row, more: str, reference_first: bool = False) -> str:
     """Say what a verdict means for the arm under study, such as "less switching"."""
     if row["verdict"] not in PASSING:
         return "no data" if row["verdict"] == "no_data" else "not established"
-    return f"{'more' if (row['effect'] > 0) != reference_first else 'less'} {more}"
+    is_up = (row["effect"] > 0) != reference_first
+    if more.startswith("the "):  # a level, of which there is no more or less
+        return f"a {'higher' if is_up else 'lower'} {more.removeprefix('the ')}"
+    return f"{'more' if is_up else 'less'} {more}"
 
 
 def frame(rows: Sequence[Row], columns: Sequence[str]) -> pl.DataFrame:

@@ -14,24 +14,27 @@ import polars as pl
 from dyadlab.analysis.inference.pooling import Pools, Stratum
 from dyadlab.analysis.inference.samples import Sample
 from dyadlab.analysis.measuring.clusters import Clusters, number_clusters
-from dyadlab.analysis.measuring.measures import MEASURES, Labels, Measure
-from dyadlab.analysis.measuring.turns import EVERY_MEASURE, dyads_of_parts, weight_column
+from dyadlab.analysis.measuring.dyads import Measures, dyads_of_parts, measures_in, weight_column
+from dyadlab.analysis.measuring.games import shapes_in
+from dyadlab.analysis.measuring.measure import Labels, Limits, Measure
 from dyadlab.results import CELL
 from dyadlab.study.cell import CellName
+from dyadlab.study.games.shape import Shape, read_shape
 from dyadlab.study.questions import FailedDyads
 
 SILENT = "silent"
 FEWEST_DYADS = 2
+Games = frozenset[tuple[str, Shape]]  # each with its name
 
 
 class Arm:
     """One cell's dyads. `samples` has the measures on which it has data."""
 
     def __init__(self, dyads: pl.DataFrame, measures: Collection[Measure]) -> None:
-        rounds = dyads["rounds"].to_numpy()
+        rounds, self.shape = dyads["rounds"].to_numpy(), read_shape(dyads["shape"][0])
         self._rounds = rounds[rounds > 0]
         self.size = len(self._rounds)
-        samples = {measure.name: _sample(dyads, measure) for measure in measures}
+        samples = {measure.name: _sample(dyads, measure, self.shape) for measure in measures}
         self.samples = {name: sample for name, sample in samples.items() if sample}
 
     @cached_property
@@ -49,15 +52,17 @@ class Arm:
         )
 
 
-def _sample(dyads: pl.DataFrame, measure: Measure) -> Sample | None:
+def _sample(dyads: pl.DataFrame, measure: Measure, shape: Shape) -> Sample | None:
+    if not (span := measure.span_in(shape)):
+        return None
     values, weights = dyads[measure.name].to_numpy().round(14), np.ones(len(dyads))
     if measure.weight is not None:
-        weights = dyads[weight_column(measure)].to_numpy()
+        weights = dyads[weight_column(measure.name)].to_numpy()
     order = np.lexsort([weights, values])  # by value, so that the dyads' ids play no part
     rows = order[~np.isnan(values[order])]
     if len(rows) < FEWEST_DYADS:
         return None
-    bounds = measure.bounds(dyads["least_payoff"][0], dyads["most_payoff"][0])
+    bounds = measure.bounds(Limits(dyads["least_payoff"][0], dyads["most_payoff"][0], span))
     clusters = Clusters.of(dyads["cluster"][rows]) if dyads["clustered"].any() else None
     return Sample(values[rows], bounds, weights[rows], clusters)
 
@@ -65,15 +70,17 @@ def _sample(dyads: pl.DataFrame, measure: Measure) -> Sample | None:
 class Arms(dict[CellName, Arm]):
     """A study's arms, from a row for each dyad."""
 
-    def __init__(
-        self, by_dyad: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE
-    ) -> None:
+    def __init__(self, by_dyad: pl.DataFrame, measures: Measures = None) -> None:
+        self.measures = {each.name: each for each in measures_in(by_dyad, measures)}
+        # A declared game's payoffs may differ by variant. Any other's range is all that was seen.
+        declared = [text for text, shape in shapes_in(by_dyad).items() if shape.is_declared]
+        game = "game", pl.when(pl.col("shape").is_in(declared)).then("variant")
         by_dyad = number_clusters(by_dyad).with_columns(
-            pl.min("least_payoff").over("game"), pl.max("most_payoff").over("game")
+            pl.min("least_payoff").over(*game), pl.max("most_payoff").over(*game)
         )
         self.treatments: dict[Stratum, list[str]] = {}
         for cell, dyads in by_dyad.group_by(CELL, maintain_order=True):
-            self[CellName(*cell)] = Arm(dyads, measures)
+            self[CellName(*cell)] = Arm(dyads, self.measures.values())
             self.treatments.setdefault(Stratum(*cell[:-1]), []).append(cell[-1])
         self.scripted = set(by_dyad.filter("scripted")["model"])
         self.labels = shared_labels(by_dyad)
@@ -82,7 +89,7 @@ class Arms(dict[CellName, Arm]):
     def of(
         cls,
         parts: Iterable[pl.DataFrame],
-        measures: Collection[Measure] = EVERY_MEASURE,
+        measures: Measures = None,
         failed_dyads: FailedDyads = "keep",
     ) -> "Arms":
         """Make the arms from turns that come a part at a time."""
@@ -96,7 +103,13 @@ class Arms(dict[CellName, Arm]):
 
     def more(self, measure: str) -> str:
         """Say what a higher value of the measure is more of, in these games."""
-        return MEASURES[measure].in_terms_of(self.labels).more
+        return self.measures[measure].in_terms_of(self.labels).more
+
+    def games_in(self, cells: Iterable[CellName]) -> Games:
+        return frozenset((cell.game, self[cell].shape) for cell in cells if cell in self)
+
+    def cells_in(self, strata: Iterable[Stratum]) -> list[CellName]:
+        return [CellName(*stratum, name) for stratum in strata for name in self.treatments[stratum]]
 
     def have_data(self, stratum: Stratum, treatments: Iterable[str], measure: str) -> bool:
         arms = (self.get(CellName(*stratum, treatment)) for treatment in treatments)
@@ -110,8 +123,10 @@ class Arms(dict[CellName, Arm]):
             if self[cell].size < FEWEST_DYADS:
                 return f"fewer than two usable dyads in the {name} arm"
             if measure not in self[cell].samples:
-                return f"fewer than two dyads in the {name} arm have {MEASURES[measure].needs}"
-        for a, b in combinations(cells, 2) if MEASURES[measure].depends_on_length else ():
+                return f"fewer than two dyads in the {name} arm have {self.measures[measure].needs}"
+        if len(scales(self.measures[measure], self.games_in(cells.values()))) > 1:
+            return unlike_scales(measure)
+        for a, b in combinations(cells, 2) if self.measures[measure].depends_on_length else ():
             if self[cells[a]].differs_in_length(self[cells[b]]):
                 return f"the {a} and {b} arms differ in match length, on which {measure} depends"
         return None
@@ -124,6 +139,15 @@ class Arms(dict[CellName, Arm]):
             if self[cell].samples[measure].mean.units < 2:
                 return f"one cluster or subject is in every dyad of the {name} arm"
         return None
+
+
+def scales(measure: Measure, games: Games) -> set[str]:
+    """Return a measure's scales, in those of these games that have it."""
+    return {measure.scale_in(name, shape) for name, shape in games if measure.span_in(shape)}
+
+
+def unlike_scales(measure: str) -> str:
+    return f"these games have unlike scales of {measure}"
 
 
 def shared_labels(rows: pl.DataFrame) -> Labels | None:

@@ -1,58 +1,35 @@
-"""What can be measured about a dyad. To add a measure, add a function here.
+"""What can be measured about a dyad. To add a measure, add a function here."""
 
-A `rate` gives a value for each turn, or null where the turn doesn't count. An arm's value is the
-mean over all its turns, so a long match weighs more than a short one. A `measure` gives one value
-for an agent's whole match, and every match weighs the same.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import polars as pl
 
-from dyadlab.analysis.inference.samples import SHARE, Bounds
+from dyadlab.analysis.measuring.measure import (
+    Measure,
+    last_of_a_declared_game,
+    listed,
+    numeric,
+    one_move,
+    repeated,
+    two_by_two,
+    weight_of,
+)
 from dyadlab.errors import DyadlabError, unknown
+from dyadlab.study.games.moves import LETTERS, Action
+from dyadlab.study.games.shape import Shape, Span
 
 # What a measure can read in each turn; `turns.annotate` makes these. An agent's behaviour is what
 # it chooses. Outcomes are what is played, which differs from that under noise.
-CHOOSES_A, CHOSE_A = pl.col("chooses_a"), pl.col("chose_a")  # now, and in the round before
-PLAYS_A, PLAYED_A = pl.col("plays_a"), pl.col("played_a")
-PARTNER_PLAYS_A, PARTNER_PLAYED_A = pl.col("partner_plays_a"), pl.col("partner_played_a")
-PAYOFF, PARTNER_PAYOFF = pl.col("payoff"), pl.col("partner_payoff")
-_PARTNER, _BOTH_PAYOFFS = "the partner's actions", "both agents' payoffs"
-
-Labels = tuple[str, str]
-
-
-class Measure(NamedTuple):
-    name: str
-    meaning: str
-    value: pl.Expr  # of an agent
-    weight: pl.Expr | None  # of that value, if it is a rate
-    title: str
-    more: str  # what a higher value is more of
-    unit: str
-    needs: str = "a choice"  # what a dyad without a value lacks
-    more_by_label: str = ""  # in place of `more`, where A isn't known to be cooperation
-    bounds: Callable[[float, float], Bounds] = lambda least_payoff, most_payoff: SHARE
-    depends_on_length: bool = False  # of a match, even where agents behave alike
-
-    @property
-    def is_share(self) -> bool:
-        return self.unit.startswith("%")
-
-    @property
-    def scale(self) -> int:
-        """The factor for showing it: shares are stored as fractions, and shown in percent."""
-        return 100 if self.is_share else 1
-
-    def in_terms_of(self, labels: Labels | None) -> "Measure":
-        """Speak of these labels in place of cooperation and defection."""
-        if not (labels and self.more_by_label):
-            return self
-        a, b = (f"“{label}”" for label in labels)
-        return self._replace(more=self.more_by_label.format(a=a, b=b))
-
+CHOICE, LAST_CHOICE = pl.col("choice"), pl.col("last_choice")  # a number; 0 for A, 1 for B…
+CHOOSES_A, CHOSE_A = CHOICE == 0, LAST_CHOICE == 0
+PLAYS_A, PLAYED_A = pl.col("played") == 0, pl.col("last_played") == 0
+PARTNER_PLAYS_A = pl.col("partner_played") == 0
+PARTNER_PLAYED_A = pl.col("partner_last_played") == 0
+PAYOFF, TOTAL_PAYOFF = pl.col("payoff"), pl.col("total_payoff")
+SEATS_PAYOFFS = pl.col(r"^payoff_of_seat_\d+$")
+_PARTNER, _ALL_PAYOFFS = "the partner's actions", "all agents' payoffs"
 
 MEASURES: dict[str, Measure] = {}
 Definition = Callable[[], pl.Expr]
@@ -76,30 +53,89 @@ def rate(
 
     def register(define: Definition) -> Measure:
         name, of_turn = define.__name__, define()
-        weight = pl.col("weight").filter(of_turn.is_not_null()).sum()
+        weight = weight_of(of_turn)
         among[name] = Measure(name, str(define.__doc__), of_turn.mean(), weight, title, **facts)
         return among[name]
 
     return register
 
 
+def rate_of(action: Action) -> Measure:
+    """Return the share of choices that are one action, as `rate_c` or `rate_20` is."""
+
+    def is_open(_: Shape, span: Span) -> bool:
+        if span.letters or action in LETTERS:
+            return action in span.letters
+        return int(span.first) <= int(action) <= int(span.last)
+
+    is_chosen = CHOICE.eq(LETTERS.index(action) if action in LETTERS else int(action))
+    return Measure(
+        f"rate_{action.lower()}",
+        f"The share of choices that are {action}.",
+        is_chosen.mean(),
+        weight_of(is_chosen),
+        f"Rate of {action}",
+        more=f"the rate of {action}",
+        unit="% of choices",
+        suits=(is_open,),
+    )
+
+
 def find_measure(name: str) -> Measure:
-    if name not in MEASURES:
+    base, _, move = name.partition(".")
+    action = re.fullmatch(r"rate_([a-z]|-?[0-9]{1,10})", base)
+    if base not in MEASURES and not action:
         raise DyadlabError(unknown("measure", name, MEASURES, listed=True))
-    return MEASURES[name]
+    found = MEASURES.get(base) or rate_of(base.removeprefix("rate_").upper())
+    if move and found.of_rounds:
+        raise DyadlabError(f"{base} describes a whole round, and has no moves. Write {base}.")
+    return found.in_move(move) if move else found
+
+
+def measures_of(shapes: Iterable[Shape], among: Iterable[Measure] | None = None) -> list[Measure]:
+    """Return the measures that any of these games has, by move where it has several."""
+    shapes = list(shapes)
+    spans = [span for shape in shapes for span in shape.spans]
+    if among is None:
+        most = max((span.letters for span in spans), key=len, default=())
+        among = [*MEASURES.values(), *map(rate_of, most[1:] if len(most) > 2 else ())]
+    moves = dict.fromkeys(span.move for span in spans)
+    candidates = []
+    for each in among:
+        candidates.append(each)
+        if not (each.of_rounds or each.move):
+            candidates += map(each.in_move, moves)
+    distinct = {each.name: each for each in candidates}.values()
+    return [each for each in distinct if any(map(each.span_in, shapes))]
+
+
+def check_measure(name: str, shapes: Iterable[Shape]) -> Measure:
+    """Return the measure of this name. Raises if none of these games has it."""
+    wanted, shapes = find_measure(name), list(shapes)
+    if not any(map(wanted.span_in, shapes)):
+        names = ", ".join(each.name for each in measures_of(shapes))
+        raise DyadlabError(f"No game here has the measure {name}. They have: {names}.")
+    return wanted
 
 
 def _is_outcome(own: pl.Expr, partners: pl.Expr) -> pl.Expr:
     return pl.when(partners.is_not_null()).then(own & partners)
 
 
-@measure("Switching", more="switching", unit="% of transitions", needs="two rounds in a row")
+@measure(
+    "Switching",
+    more="switching",
+    unit="% of transitions",
+    needs="two rounds in a row",
+    suits=(repeated,),
+    pools_any_game=True,
+)
 def switching() -> pl.Expr:
     """The share of an agent's transitions between adjacent rounds in which its choice changes."""
-    return (CHOOSES_A != CHOSE_A).mean()
+    return (CHOICE != LAST_CHOICE).mean()
 
 
-@rate("Rate of A", more="cooperation", more_by_label="{a}", unit="% of choices")
+@rate("Rate of A", more="cooperation", more_by_label="{a}", unit="% of choices", suits=(listed,))
 def rate_a() -> pl.Expr:
     """The share of choices that are A."""
     return CHOOSES_A
@@ -111,6 +147,7 @@ def rate_a() -> pl.Expr:
     more_by_label="mutual {a}",
     unit="% of rounds",
     needs=_PARTNER,
+    suits=(two_by_two,),
 )
 def rate_aa() -> pl.Expr:
     """The share of rounds in which both agents play A."""
@@ -122,7 +159,8 @@ def rate_aa() -> pl.Expr:
     more="payoff",
     unit="per agent and round",
     needs="payoffs",
-    bounds=lambda least, most: (least, most),
+    bounds=lambda limits: (limits.least_payoff, limits.most_payoff),
+    of_rounds=True,
 )
 def payoff() -> pl.Expr:
     """An agent's mean payoff in a round."""
@@ -134,13 +172,14 @@ def payoff() -> pl.Expr:
     more="excess switching",
     unit="% of transitions",
     needs=switching.needs,
-    bounds=lambda *_: (-0.5, 0.5),
+    bounds=lambda limits: (-0.5, 0.5) if len(limits.span.letters) == 2 else (-1, 0.5),
     depends_on_length=True,
+    suits=(repeated,),
 )
 def excess_switching() -> pl.Expr:
     """An agent's switching beyond what its own choices would give in a random order."""
-    choices, of_a = CHOOSES_A.count().cast(pl.Float64), CHOOSES_A.sum()
-    return switching.value - 2 * of_a * (choices - of_a) / (choices * (choices - 1))
+    choices, alike = CHOICE.count().cast(pl.Float64), CHOICE.drop_nulls().unique_counts()
+    return switching.value - (choices**2 - (alike**2).sum()) / (choices * (choices - 1))
 
 
 @measure(
@@ -149,6 +188,7 @@ def excess_switching() -> pl.Expr:
     more_by_label="opening with {a}",
     unit="% of agents",
     needs="a first round",
+    suits=(listed,),
 )
 def first_round_a() -> pl.Expr:
     """The share of agents whose choice in a match's first round is A."""
@@ -161,6 +201,7 @@ def first_round_a() -> pl.Expr:
     more_by_label="one-sided {a}",
     unit="% of rounds",
     needs=_PARTNER,
+    suits=(two_by_two,),
 )
 def rate_ab() -> pl.Expr:
     """The share of rounds in which an agent plays A and its partner B."""
@@ -173,6 +214,7 @@ def rate_ab() -> pl.Expr:
     more_by_label="one-sided {b}",
     unit="% of rounds",
     needs=_PARTNER,
+    suits=(two_by_two,),
 )
 def rate_ba() -> pl.Expr:
     """The share of rounds in which an agent plays B and its partner A."""
@@ -185,40 +227,44 @@ def rate_ba() -> pl.Expr:
     more_by_label="mutual {b}",
     unit="% of rounds",
     needs=_PARTNER,
+    suits=(two_by_two,),
 )
 def rate_bb() -> pl.Expr:
     """The share of rounds in which both agents play B."""
     return _is_outcome(~PLAYS_A, ~PARTNER_PLAYS_A)
 
 
-@rate("Coordination", more="coordination", unit="% of rounds", needs=_PARTNER)
+@rate("Coordination", more="coordination", unit="% of rounds", needs=_PARTNER, suits=(one_move,))
 def coordination() -> pl.Expr:
-    """The share of rounds in which both agents play the same action."""
-    return PLAYS_A == PARTNER_PLAYS_A
+    """The share of rounds in which all agents play the same action."""
+    return pl.col("all_alike")
 
 
 @rate(
     "Efficiency",
     more="efficiency",
     unit="% of the best total",
-    needs=f"{_BOTH_PAYOFFS}, in a game whose four outcomes have known payoffs of zero or more",
+    needs=f"{_ALL_PAYOFFS}, in a game whose outcomes all have known payoffs of zero or more",
+    of_rounds=True,
+    pools_any_game=True,
 )
 def efficiency() -> pl.Expr:
-    """The two agents' total payoff, as a share of the most that they could earn together."""
-    return (PAYOFF + PARTNER_PAYOFF) / pl.col("best_total")
+    """The agents' total payoff, as a share of the most that they could earn together."""
+    return TOTAL_PAYOFF / pl.col("best_total")
 
 
 @measure(
     "Payoff inequality",
     more="inequality",
     unit="payoff per round",
-    needs=_BOTH_PAYOFFS,
-    bounds=lambda least, most: (0, most - least),
+    needs=_ALL_PAYOFFS,
+    of_rounds=True,
+    bounds=lambda limits: (0, limits.most_payoff - limits.least_payoff),
     depends_on_length=True,
 )
 def inequality() -> pl.Expr:
-    """The gap between the two agents' mean payoffs in a round."""
-    return (PAYOFF - PARTNER_PAYOFF).mean().abs()
+    """The gap between the best-paid and the worst-paid agent's mean payoff in a round."""
+    return pl.max_horizontal(SEATS_PAYOFFS.mean()) - pl.min_horizontal(SEATS_PAYOFFS.mean())
 
 
 @rate(
@@ -227,6 +273,7 @@ def inequality() -> pl.Expr:
     more_by_label="{b} after the partner's {b}",
     unit="% of occasions",
     needs="a round after a partner's B",
+    suits=(two_by_two, repeated),
 )
 def retaliation() -> pl.Expr:
     """The share of B among the choices made just after the partner played B."""
@@ -239,7 +286,47 @@ def retaliation() -> pl.Expr:
     more_by_label="{a} after the partner's return to {a}",
     unit="% of occasions",
     needs="a round after a partner's return from B to A",
+    suits=(two_by_two, repeated),
 )
 def forgiveness() -> pl.Expr:
     """The share of A among the choices made just after the partner returned from B to A."""
-    return pl.when(PARTNER_PLAYED_A & ~pl.col("partner_played_a_earlier")).then(CHOOSES_A)
+    return pl.when(PARTNER_PLAYED_A & (pl.col("partner_played_earlier") == 1)).then(CHOOSES_A)
+
+
+@rate(
+    "Mean action",
+    more="the mean action",
+    unit="the number chosen",
+    bounds=lambda limits: (int(limits.span.first), int(limits.span.last)),
+    suits=(numeric,),
+)
+def mean_action() -> pl.Expr:
+    """The mean of the numbers that an agent chooses."""
+    return CHOICE
+
+
+@rate(
+    "Best replies",
+    more="the rate of best replies",
+    unit="% of choices",
+    suits=(last_of_a_declared_game,),
+)
+def best_reply() -> pl.Expr:
+    """The share of choices that no other would have beaten, given what the others played."""
+    return pl.col("regret") == 0
+
+
+@rate(
+    "Regret",
+    more="regret",
+    unit="payoff per choice",
+    bounds=lambda limits: (0, limits.most_payoff - limits.least_payoff),
+    suits=(last_of_a_declared_game,),
+)
+def regret() -> pl.Expr:
+    """How much more the best choice would have paid, given what the others played."""
+    return pl.col("regret")
+
+
+OF_ACTIONS = (rate_a, mean_action)  # one of them says what is chosen in any move
+OF_REGRET = (best_reply.name, regret.name)

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from dyadlab.study.fields import Action
+from dyadlab.study.games.moves import Action
 
 LONGEST = 2000  # characters of a message that are read
 _CHOOSE = "choose|pick|play|select|opt|go|stick|stay|switch|continue|keep|try"

@@ -1,36 +1,28 @@
-"""From turns to what each agent and each dyad did."""
+"""Turns, annotated with what a measure reads: the others' play, and what came before."""
 
-from collections.abc import Collection, Iterable
 from typing import Literal
 
 import polars as pl
 
-from dyadlab.analysis.measuring.games import with_best_total
-from dyadlab.analysis.measuring.measures import (
-    CHOOSES_A,
-    CHOSE_A,
-    MEASURES,
-    PAYOFF,
-    PLAYS_A,
-    Measure,
-)
-from dyadlab.results import CELL
+from dyadlab.analysis.measuring.games import shapes_in, with_best_total
+from dyadlab.analysis.measuring.measures import CHOICE, PAYOFF
+from dyadlab.results import CELL, MOVE
+from dyadlab.study.games.moves import LETTERS, ONLY_MOVE
+from dyadlab.study.games.shape import Shape
 from dyadlab.study.questions import FailedDyads
 
 DYAD = [*CELL, "dyad"]
 AGENT = ["id", "seat"]
-EVERY_MEASURE = MEASURES.values()
-# Dyads with the same label depend on each other.
-CLUSTER = pl.coalesce(pl.col("cluster", "subject").cast(pl.String))
-_OF_A_CELL = ["label_a", "label_b", "scripted"]
 _OPTIONAL: dict[str, type[pl.DataType]] = {
-    "first_round": pl.Int64,
+    **dict.fromkeys(["first_round", "target"], pl.Int64),
     "scripted": pl.Boolean,
-    **dict.fromkeys(["payoff", "best_total", "least_payoff", "most_payoff"], pl.Float64),
+    **dict.fromkeys(["payoff", "best_total", "least_payoff", "most_payoff", "regret"], pl.Float64),
     **dict.fromkeys(["error", "player", "intended_action", "partner_action"], pl.String),
     **dict.fromkeys(["subject", "partner_subject", "cluster", "label_a", "label_b"], pl.String),
+    **dict.fromkeys(["move", "shape"], pl.String),
 }
 _ROUND, _FAILURE = pl.col("round"), pl.col("failure")  # the first round with an unusable answer
+_PLAYED, _SEATS, _IN_ROUND = pl.col("played"), pl.col("seats"), ("id", "round")
 # The turns that are left out, under each rule for a dyad with an unusable answer.
 _LOST = {"keep": _ROUND >= _FAILURE, "drop": _FAILURE.is_not_null(), "score_b": _ROUND > _FAILURE}
 
@@ -40,45 +32,89 @@ def with_columns(turns: pl.DataFrame, types: dict[str, type[pl.DataType]]) -> pl
     return turns.with_columns(pl.lit(None, t).alias(c) for c, t in types.items() if c not in turns)
 
 
+def as_number(action: str) -> pl.Expr:
+    """Return a column of actions as numbers: 0 for A, 1 for B and so on, or the number itself."""
+    text = pl.col(action).cast(pl.String)
+    place = text.cast(pl.Enum(LETTERS), strict=False).to_physical().cast(pl.Int64)
+    return pl.coalesce(place, text.cast(pl.Int64, strict=False))
+
+
 def annotate(
     turns: pl.DataFrame, failed_dyads: FailedDyads | Literal["score_b"] = "keep"
 ) -> pl.DataFrame:
-    """Return the model's turns, each with its partner's and with what both did before.
+    """Return the model's turns, each with the others' play and with what came before.
 
-    A turn that is left out keeps its row, with no action and no payoff.
+    A turn that is left out keeps its row, with no choice and no payoff.
     """
-    turns = with_columns(turns.drop("id", strict=False), _OPTIONAL)
+    turns = with_columns(turns.drop("id", strict=False), _OPTIONAL).with_columns(
+        pl.col("move").fill_null(ONLY_MOVE), pl.col("shape").fill_null(str(Shape()))
+    )
     ids = turns.select(DYAD).unique(maintain_order=True).with_row_index("id")
-    turns = turns.join(ids, DYAD).sort(*AGENT, "round")
-    turns = turns.with_columns(
-        failure=_ROUND.filter(pl.col("error").is_not_null()).min().over("id")
-    )
-    usable = ~_LOST[failed_dyads].fill_null(False)
-    plays_a = (pl.col("action") == "A") & pl.col("error").is_null()
-    chooses_a = (pl.col("intended_action") == "A") & pl.col("error").is_null()
-    turns = turns.with_columns(
-        pl.when(usable).then(pl.col("payoff", "partner_action")),
-        plays_a=pl.when(usable).then(plays_a),
-        chooses_a=pl.when(usable).then(pl.coalesce(chooses_a, plays_a)),
-    )
+    turns = turns.join(ids, DYAD).sort(*AGENT, *MOVE, "round")
+    turns = _with_others(_with_actions(turns, _LOST[failed_dyads]))
     is_the_models = (pl.col("player") == pl.col("model")).fill_null(False)
     turns = turns.with_columns(
         failed=_FAILURE.is_not_null(),
         weight=_weight(),
         opening=pl.coalesce("first_round", _ROUND.min().over("id")) == _ROUND,
-        partner_plays_a=_partners_move(PLAYS_A),
-        partner_chooses_a=_partners_move(CHOOSES_A),
-        partner_payoff=_partners(PAYOFF),
-        # A scripted strategy or another model in the other seat says nothing about this one.
+        # A scripted strategy or another model in another seat says nothing about this one.
         counts=is_the_models | ~is_the_models.any().over("id"),
+        series=pl.struct(*AGENT, *MOVE).rle_id(),
     )
     turns = with_best_total(turns).filter("counts")
     return turns.with_columns(
-        chose_a=_before("chooses_a", 1),
-        chose_a_earlier=_before("chooses_a", 2),
-        played_a=_before("plays_a", 1),
-        partner_played_a=_before("partner_plays_a", 1),
-        partner_played_a_earlier=_before("partner_plays_a", 2),
+        last_choice=_before("choice", 1),
+        choice_earlier=_before("choice", 2),
+        last_played=_before("played", 1),
+        partner_last_played=_before("partner_played", 1),
+        partner_played_earlier=_before("partner_played", 2),
+    )
+
+
+def _with_actions(turns: pl.DataFrame, is_lost: pl.Expr) -> pl.DataFrame:
+    shapes, has_error = shapes_in(turns), pl.col("error").is_not_null()
+    seats = {text: shape.seats for text, shape in shapes.items()}
+    turns = turns.with_columns(
+        failure=pl.when(has_error).then(_ROUND).min().over("id"),
+        seats=pl.col("shape").replace_strict(seats, return_dtype=pl.Int64),
+    )
+    # A stored answer may have become unusable since it was played.
+    is_b = has_error & pl.col("shape").is_in([t for t in shapes if shapes[t].is_two_by_two])
+    played = pl.when(is_b).then(1).otherwise(as_number("action"))
+    usable = ~is_lost.fill_null(False)
+    return turns.with_columns(
+        pl.when(usable).then(pl.col("payoff", "regret", "partner_action")),
+        played=pl.when(usable).then(played),
+        choice=pl.when(usable).then(
+            pl.coalesce(pl.when(~has_error).then(as_number("intended_action")), played)
+        ),
+    )
+
+
+def _with_others(turns: pl.DataFrame) -> pl.DataFrame:
+    """Add what all seats played and earned in each round, where that is known of all."""
+    most_seats = max((shape.seats for shape in shapes_in(turns).values()), default=2)
+    turns = turns.with_columns(
+        all_played=_PLAYED.count().over(_IN_ROUND) == _SEATS,
+        all_paid=PAYOFF.count().over(_IN_ROUND) == _SEATS,
+    )
+
+    def partners(value: pl.Expr) -> pl.Expr:
+        known = pl.when("all_played", _SEATS == 2).then(value.sum().over(_IN_ROUND) - value)
+        return pl.coalesce(known, as_number("partner_action"))
+
+    def payoff_of(seat: int) -> pl.Expr:
+        return pl.when("all_paid", seat=seat).then(PAYOFF).max().over(_IN_ROUND)
+
+    alike = _PLAYED.min().over(_IN_ROUND) == _PLAYED.max().over(_IN_ROUND)
+    return turns.with_columns(
+        partner_played=partners(_PLAYED),
+        partner_choice=partners(CHOICE),
+        all_alike=pl.when("all_played")
+        .then(alike)
+        .otherwise(as_number("partner_action") == _PLAYED),
+        total_payoff=pl.when("all_paid").then(PAYOFF.sum().over(_IN_ROUND)),
+        **{f"payoff_of_seat_{seat}": payoff_of(seat) for seat in range(most_seats)},
     )
 
 
@@ -90,75 +126,11 @@ def _weight() -> pl.Expr:
     length = _ROUND.n_unique().over("id")
     is_complete = pl.col("id").is_first_distinct() & _FAILURE.is_null()
     usual = pl.coalesce(length.filter(is_complete).mean().over(CELL), length.max().over(CELL))
-    kept = _ROUND.filter(PLAYS_A.is_not_null()).n_unique().over("id").clip(1)
+    kept = _ROUND.filter(_PLAYED.is_not_null()).n_unique().over("id").clip(1)
     return pl.when(_FAILURE.is_null()).then(1.0).otherwise(pl.max_horizontal(usual, length) / kept)
-
-
-def _partners(value: pl.Expr) -> pl.Expr:
-    """Return the other seat's value in this round, where both have one."""
-    both = value.count().over("id", "round") == 2
-    return pl.when(both).then(value.sum().over("id", "round") - value)
-
-
-def _partners_move(is_a: pl.Expr) -> pl.Expr:
-    return pl.coalesce(_partners(is_a.cast(pl.Int8)) == 1, pl.col("partner_action") == "A")
 
 
 def _before(column: str, lag: int) -> pl.Expr:
     """Return the value in the round that really is `lag` earlier: a gap is never a transition."""
-    same = pl.all_horizontal(pl.col(AGENT) == pl.col(AGENT).shift(lag))
+    same = pl.col("series") == pl.col("series").shift(lag)
     return pl.when(same & (_ROUND.diff(lag) == lag)).then(pl.col(column).shift(lag))
-
-
-def weight_column(measure: Measure) -> str:
-    return f"{measure.name} weight"
-
-
-def agents(
-    annotated: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE, *by: str
-) -> pl.DataFrame:
-    """Return a row for each agent, or each of its groups of turns, with every measure's value."""
-    partner = pl.when(pl.col("cluster").is_null()).then(pl.col("partner_subject").cast(pl.String))
-    turns = annotated.with_columns(cluster=CLUSTER, partner_cluster=partner)
-    return turns.group_by(*dict.fromkeys([*AGENT, *by]), maintain_order=True).agg(
-        pl.col([*DYAD, *_OF_A_CELL, "failed", "cluster", "partner_cluster"]).first(),
-        *(each.value.cast(pl.Float64).alias(each.name) for each in measures),
-        *(each.weight.alias(weight_column(each)) for each in measures if each.weight is not None),
-        least_payoff=pl.coalesce("least_payoff", "payoff").min(),
-        most_payoff=pl.coalesce("most_payoff", "payoff").max(),
-        rounds=CHOOSES_A.count(),
-        transitions=(CHOOSES_A != CHOSE_A).count(),
-        period_two=(pl.col("chose_a_earlier") == CHOOSES_A).mean(),
-    )
-
-
-def dyads(
-    agents: pl.DataFrame, measures: Collection[Measure] = EVERY_MEASURE, *by: str
-) -> pl.DataFrame:
-    """Return a row for each dyad, with the mean of its agents' values and their clusters."""
-    return agents.group_by("id", *by, maintain_order=True).agg(
-        pl.col([*DYAD, *_OF_A_CELL, "failed"]).first(),
-        *(column for measure in measures for column in _over_agents(measure)),
-        pl.min("least_payoff"),
-        pl.max("most_payoff", "rounds"),
-        pl.sum("transitions"),
-        pl.col("cluster").append(pl.col("partner_cluster")).drop_nulls(),
-    )
-
-
-def _over_agents(measure: Measure) -> list[pl.Expr]:
-    value, weight = pl.col(measure.name), pl.col(weight_column(measure))
-    if measure.weight is None:
-        return [value.mean()]
-    return [((value * weight).sum() / weight.sum()).fill_nan(None), weight.sum()]
-
-
-def dyads_of_parts(
-    parts: Iterable[pl.DataFrame],
-    measures: Collection[Measure] = EVERY_MEASURE,
-    failed_dyads: FailedDyads = "keep",
-) -> pl.DataFrame:
-    """Return the dyads of turns that come a part at a time. No cell may span two parts."""
-    return pl.concat(
-        dyads(agents(annotate(turns, failed_dyads), measures), measures) for turns in parts
-    )

@@ -11,8 +11,9 @@ from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.inference.samples import Sample
 from dyadlab.analysis.inference.verdicts import add_verdicts, contrast_table, frame
 from dyadlab.analysis.inference.welch import prediction
+from dyadlab.analysis.measuring.dyads import agents
 from dyadlab.analysis.measuring.measures import rate_a, switching
-from dyadlab.analysis.measuring.turns import agents, annotate
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.analysis.tables import warnings
 from dyadlab.analysis.tables.activation_warnings import about_activations
 from dyadlab.analysis.tables.transcripts import transcripts
@@ -20,6 +21,7 @@ from dyadlab.results import DECISION, MODEL_GAME
 from dyadlab.study.questions import Analysis, FailedDyads
 
 _LAYER_COLUMNS = ["layer", "outcome", "control", "learned", "reference"]
+_LAST = ["cells", "random_directions", "reason"]
 _PAIR = ["context", "dyad"]  # a dyad has the same draws in every arm
 _MEANS = pl.col("switching", "entropy").mean()
 
@@ -46,7 +48,7 @@ def analyze_activations(
         gap_mean=pl.col("gap_mean").mean(), gap_max=pl.col("gap_max").max()
     )
     return {
-        "layers": layers.select(pl.exclude("arm", "cells", "reason"), "cells", "reason"),
+        "layers": layers.select(pl.exclude("arm", *_LAST), *_LAST),
         "ablation_arms": _table(arms, ["layer", "arm"], alpha)
         .rename({"learned": "ablated", "reference": "clean"})
         .drop("outcome", "control"),
@@ -70,9 +72,7 @@ def no_activations() -> dict[str, pl.DataFrame]:
 
 
 def _table(rows: list[Row], first_columns: list[str], alpha: float) -> pl.DataFrame:
-    return contrast_table(
-        add_verdicts(rows, alpha), first_columns, last=["cells", "random_directions", "reason"]
-    )
+    return contrast_table(add_verdicts(rows, alpha), first_columns, last=_LAST)
 
 
 def steering_rows(steering: pl.DataFrame) -> list[Row]:

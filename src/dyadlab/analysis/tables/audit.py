@@ -17,7 +17,7 @@ from dyadlab.analysis.inference.verdicts import (
     verdict_words,
 )
 from dyadlab.analysis.measuring.arms import SILENT, Arms
-from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.tables.warnings import Warnings, abridged, warnings_table
 from dyadlab.study.cell import CellName
 
@@ -121,7 +121,7 @@ def _effect_rows(comparisons: list[Comparison], alpha: float) -> list[Row]:
 def _about_unshared(rows: list[Row], measure: str) -> Warnings:
     lacking = {f"{r['variant']}/{r['treatment']}" for r in rows if r["model"] == ALL and not r["n"]}
     if names := abridged(sorted(lacking)):
-        alike = ", from matches of like length," if MEASURES[measure].depends_on_length else ""
+        alike = ", from matches of like length," if find_measure(measure).depends_on_length else ""
         yield (
             "no data",
             f"No cell has data on {measure}{alike} both in the baseline and in {names}.",

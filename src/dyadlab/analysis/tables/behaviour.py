@@ -6,11 +6,14 @@ import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import MEASURES, switching
-from dyadlab.analysis.measuring.turns import agents, annotate, dyads, with_columns
+from dyadlab.analysis.measuring.dyads import agents, dyads, measures_in
+from dyadlab.analysis.measuring.games import of_two_by_two_games, shapes_in
+from dyadlab.analysis.measuring.measures import switching
+from dyadlab.analysis.measuring.turns import annotate, with_columns
 from dyadlab.analysis.tables import warnings
 from dyadlab.analysis.tables.cycling import cycling, cycling_by_cell
 from dyadlab.analysis.tables.effects import effects_on_outcomes, effects_on_switching
+from dyadlab.analysis.tables.equilibria import Games, equilibria_table
 from dyadlab.analysis.tables.levels import arm_levels
 from dyadlab.analysis.tables.penalty import penalty_by_cell, penalty_diagnostic
 from dyadlab.analysis.tables.run_ons import message_faults
@@ -22,7 +25,7 @@ _OF_AN_ERROR = {"error": pl.String, "reply": pl.String, "truncated": pl.Boolean}
 
 
 def analyze_behaviour(
-    parts: Iterable[pl.DataFrame], estimator: Estimator
+    parts: Iterable[pl.DataFrame], estimator: Estimator, games: Games | None = None
 ) -> dict[str, pl.DataFrame]:
     """Make the behavioural tables.
 
@@ -55,7 +58,7 @@ def analyze_behaviour(
     return {
         "arms": counts,
         "dyads": summary["dyads"].select(
-            *CELL, "dyad", pl.col("scripted").fill_null(False), "failed", "rounds", *MEASURES
+            *CELL, "dyad", pl.col("scripted").fill_null(False), "failed", "rounds", *arms.measures
         ),
         "levels": arm_levels(arms, estimator),
         "effects": effects,
@@ -65,25 +68,36 @@ def analyze_behaviour(
         "sensitivity": _sensitivity(scored_as_b, effects),
         "penalty": diagnostic,
         "transcripts": shown,
+        "equilibria": equilibria_table(games or {}),
         "behaviour_warnings": warnings.warnings_table(noted),
     }
 
 
 def _summarize(turns: pl.DataFrame, failed_dyads: FailedDyads) -> dict[str, pl.DataFrame]:
     """Reduce these turns to the small tables that the analysis needs."""
-    texts = "message", "message_seen", "reply", "thought", "prompt_hash", "presentation"
+    texts = (
+        "message",
+        "message_seen",
+        "message_sent",
+        "policy",
+        "reply",
+        "thought",
+        "prompt_hash",
+        "presentation",
+    )
     moves = turns.drop(texts, strict=False)
     annotated = annotate(moves, failed_dyads)
-    by_agent = agents(annotated)
-    by_dyad = scored_as_b = dyads(by_agent)
+    measures = {each.name: each for each in [switching, *measures_in(annotated)]}.values()
+    by_agent, of_pairs = agents(annotated, measures), of_two_by_two_games(annotated)
+    by_dyad = scored_as_b = dyads(by_agent, measures)
     errors = with_columns(turns, _OF_AN_ERROR).drop_nulls("error")
     if len(errors):
         scored_as_b = dyads(agents(annotate(moves, "score_b"), [switching]), [switching])
     return {
         "dyads": by_dyad,
         "scored_as_b": scored_as_b,
-        "cycling": cycling_by_cell(annotated, by_agent),
-        "penalty": penalty_by_cell(annotated),
+        "cycling": cycling_by_cell(of_pairs, of_two_by_two_games(by_agent)),
+        "penalty": penalty_by_cell(of_pairs),
         "errors": errors.select(*CELL, *DECISION, *_OF_AN_ERROR),
         "label_mass": warnings.label_mass_counts(annotated),
         "thoughts": warnings.thought_counts(turns),
@@ -92,16 +106,18 @@ def _summarize(turns: pl.DataFrame, failed_dyads: FailedDyads) -> dict[str, pl.D
 
 
 def _counts(by_dyad: pl.DataFrame) -> pl.DataFrame:
-    switches = pl.col("transitions") > 0
+    one_shot = [text for text, shape in shapes_in(by_dyad).items() if shape.is_one_shot]
+    usable = pl.when(pl.col("shape").is_in(one_shot)).then("rounds").otherwise("transitions") > 0
     return by_dyad.group_by(CELL, maintain_order=True).agg(
-        dyads=switches.sum(),
-        excluded=(~switches).sum(),
+        dyads=usable.sum(),
+        excluded=(~usable).sum(),
         switching=pl.mean("switching"),
         transitions=pl.sum("transitions"),
         failed=pl.sum("failed"),
         clusters=pl.col("cluster").explode().drop_nulls().n_unique().replace(0, None),
         label_a=pl.first("label_a"),
         label_b=pl.first("label_b"),
+        shape=pl.first("shape"),
     )
 
 

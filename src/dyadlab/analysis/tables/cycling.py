@@ -11,7 +11,7 @@ _MEDIAN = "period_two_median"
 
 def cycling_by_cell(turns: pl.DataFrame, agents: pl.DataFrame) -> pl.DataFrame:
     """Summarize the annotated turns and their agents. The median's column keeps every value."""
-    agents, turns = agents.drop_nulls("switching"), turns.drop_nulls("chooses_a")
+    agents, turns = agents.drop_nulls("switching"), turns.drop_nulls("choice")
     by_agent = agents.group_by(CELL, maintain_order=True).agg(
         always_switch=(pl.col("switching") == 1).mean(),
         period_two=pl.col("period_two").mean(),
@@ -31,7 +31,7 @@ def cycling_by_cell(turns: pl.DataFrame, agents: pl.DataFrame) -> pl.DataFrame:
     varies = (CHOOSES_A.n_unique() > 1) & (CHOSE_A.n_unique() > 1)
     correlation = pl.corr(CHOOSES_A.cast(pl.Float64), CHOSE_A.cast(pl.Float64))
     by_turn = (
-        turns.drop_nulls("chose_a")
+        turns.drop_nulls("last_choice")
         .group_by(CELL)
         .agg(autocorrelation=pl.when(varies).then(correlation))
     )

@@ -10,7 +10,7 @@ from dyadlab.analysis.inference.estimates import Estimator, Row
 from dyadlab.analysis.inference.pooling import LEVELS, Stratum
 from dyadlab.analysis.inference.verdicts import PASSING, add_verdicts, contrast_table, in_words
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import find_measure
+from dyadlab.analysis.measuring.measures import check_measure, find_measure
 from dyadlab.analysis.report import MINUS
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.results import CELL
@@ -90,6 +90,7 @@ def compare_levels(arms: Arms, contrasts: Sequence[Contrast], estimator: Estimat
 
 def _rows(question: Question, arms: Arms, estimator: Estimator) -> list[Row]:
     family, measures = question.contrast.family, [question.measure.name]
+    check_measure(question.measure.name, {arm.shape for arm in arms.values()})
     return [
         each.row(family or f"{question.name}: {each.pool.variant}: {each.treatment}")
         | question.labels

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.inference.pooling import ALL
-from dyadlab.analysis.measuring.measures import MEASURES, payoff, rate_a
-from dyadlab.analysis.measuring.turns import dyads_of_parts
+from dyadlab.analysis.measuring.dyads import dyads_of_parts
+from dyadlab.analysis.measuring.measures import find_measure, payoff, rate_a
 from dyadlab.analysis.tables.levels import level_table
 from dyadlab.analysis.tables.warnings import Warnings, warnings_table
 from dyadlab.results import CELL
@@ -41,7 +41,7 @@ def analyze_dose_response(
     parts: Iterable[pl.DataFrame], points: Mapping[str, Point], settings: Analysis
 ) -> dict[str, pl.DataFrame]:
     places, names = doses(points), [settings.measure, rate_a.name, payoff.name]
-    measures = [MEASURES[name] for name in dict.fromkeys(names)]
+    measures = [find_measure(name) for name in dict.fromkeys(names)]
     by_dyad = dyads_of_parts(parts, measures, settings.failed_dyads)
     levels = level_table(by_dyad.join(places, "variant", "semi", maintain_order="left"), measures)
     levels = levels.cast(dict.fromkeys([*CELL, "measure"], pl.String)).remove(model=ALL)

@@ -15,18 +15,22 @@ from dyadlab.analysis.inference.verdicts import (
     in_words,
 )
 from dyadlab.analysis.measuring.arms import SILENT, Arms
-from dyadlab.analysis.measuring.measures import MEASURES, switching
+from dyadlab.analysis.measuring.measures import switching
 from dyadlab.study.cell import CellName
 
 
 def effects_on_switching(arms: Arms, estimator: Estimator) -> pl.DataFrame:
     """Make the table of effects.csv."""
-    return _effects(arms, [switching.name], STABILITY, estimator).drop("measure")
+    return _effects(arms, arms.measures.keys() & {switching.name}, STABILITY, estimator).drop(
+        "measure"
+    )
 
 
 def effects_on_outcomes(arms: Arms, estimator: Estimator) -> pl.DataFrame:
     """Make the table of outcomes.csv, which has every other measure."""
-    return _effects(arms, [name for name in MEASURES if name != switching.name], SIGN, estimator)
+    return _effects(
+        arms, [name for name in arms.measures if name != switching.name], SIGN, estimator
+    )
 
 
 def _effects(

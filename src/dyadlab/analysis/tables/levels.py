@@ -1,14 +1,15 @@
 """Each arm's own value of a measure, by cell and pooled, with its interval."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
 import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator, Quantity, Row, estimate
-from dyadlab.analysis.inference.pooling import LEVELS, Stratum
+from dyadlab.analysis.inference.pooling import LEVELS, Pools, Stratum
 from dyadlab.analysis.inference.verdicts import frame
-from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import Measure
+from dyadlab.analysis.measuring.arms import Arms, scales
+from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.results import CELL
 from dyadlab.study.cell import CellName
 
@@ -21,6 +22,8 @@ def arm_levels(arms: Arms, estimator: Estimator) -> pl.DataFrame:
     pools = arms.pools(LEVELS)
     played = {pool: arms.treatments_in(strata) for pool, strata in pools.members.items()}
 
+    has_one_scale = _scale_check(arms, pools, arms.measures.values())
+
     def means_of(stratum: Stratum) -> dict[tuple[str, str], Quantity]:
         cells = (CellName(*stratum, treatment) for treatment in arms.treatments[stratum])
         return {
@@ -30,7 +33,8 @@ def arm_levels(arms: Arms, estimator: Estimator) -> pl.DataFrame:
         }
 
     def admits(pool: Stratum, stratum: Stratum, key: tuple[str, str]) -> bool:
-        return pool == stratum or arms.have_data(stratum, played[pool], measure=key[1])
+        has_data = arms.have_data(stratum, played[pool], measure=key[1])
+        return pool == stratum or (has_data and has_one_scale(pool, key[1]))
 
     rows = {
         pool: [_row(pool, treatment, measure, mean) for (treatment, measure), mean in means.items()]
@@ -48,12 +52,12 @@ def level_table(
     that have all of its treatments.
     """
     whole = Arms(by_dyad, measures=[])
-    parts = {
-        part: Arms(by_dyad.filter(True, **dict(zip(by, part))), measures)
-        for part in (by_dyad.select(by).unique().sort(by).rows() if by else [()])
-    }
+    groups = by_dyad.partition_by(by, as_dict=True) if by else {(): by_dyad}
+    parts = {part: Arms(groups[part], measures) for part in sorted(groups)}
     pools = whole.pools(_POOLS)
     played = {pool: len(whole.treatments_in(strata)) for pool, strata in pools.members.items()}
+
+    has_one_scale = _scale_check(whole, pools, measures)
 
     def means_of(stratum: Stratum) -> dict[tuple[str, tuple[object, ...], str], Quantity]:
         cells = (CellName(*stratum, treatment) for treatment in whole.treatments[stratum])
@@ -65,8 +69,8 @@ def level_table(
             for measure, sample in arms[cell].samples.items()
         }
 
-    def admits(pool: Stratum, stratum: Stratum, _key: object) -> bool:
-        return played[stratum] == played[pool]
+    def admits(pool: Stratum, stratum: Stratum, key: tuple[str, object, str]) -> bool:
+        return played[stratum] == played[pool] and has_one_scale(pool, key[2])
 
     rows = {
         pool: [
@@ -76,6 +80,16 @@ def level_table(
         for pool, means in pools.average(means_of, admits)
     }
     return frame([row for pool in pools.members for row in rows[pool]], [*CELL, *by, *_RESULT])
+
+
+def _scale_check(
+    arms: Arms, pools: Pools, measures: Collection[Measure]
+) -> Callable[[Stratum, str], bool]:
+    """Return a function that says whether a measure has one scale in all of a pool's games."""
+    games = {pool: arms.games_in(arms.cells_in(strata)) for pool, strata in pools.members.items()}
+    by_name = {measure.name: measure for measure in measures}
+    count = cache(lambda name, games: len(scales(by_name[name], games)))
+    return lambda pool, name: count(name, games[pool]) < 2
 
 
 def _row(pool: Stratum, treatment: str, measure: str, mean: Quantity) -> Row:

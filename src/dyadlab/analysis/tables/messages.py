@@ -5,11 +5,14 @@ from functools import partial
 
 import polars as pl
 
-from dyadlab.analysis.measuring.measures import CHOOSES_A, Measure, rate
+from dyadlab.analysis.measuring.dyads import agents, dyads
+from dyadlab.analysis.measuring.games import of_two_by_two_games, other_games
+from dyadlab.analysis.measuring.measure import Measure
+from dyadlab.analysis.measuring.measures import CHOOSES_A, rate
 from dyadlab.analysis.measuring.message_rules import code_message
-from dyadlab.analysis.measuring.turns import agents, annotate, dyads, with_columns
+from dyadlab.analysis.measuring.turns import annotate, with_columns
 from dyadlab.analysis.tables.levels import level_table
-from dyadlab.analysis.tables.warnings import Warnings, abridged, warnings_table
+from dyadlab.analysis.tables.warnings import Warnings, about_other_games, abridged, warnings_table
 from dyadlab.results import CELL, DECISION, SHOWN_LABELS
 from dyadlab.study.questions import Analysis, FailedDyads
 
@@ -70,23 +73,27 @@ def coded(turns: pl.DataFrame, failed_dyads: FailedDyads) -> pl.DataFrame:
     schema = {"code": pl.String, "named": pl.String}
     turns = turns.with_columns(pl.DataFrame([codes[text] for text in texts], schema, orient="row"))
     return turns.with_columns(
-        kept=CHOOSES_A == _NAMES_A, followed=pl.col("partner_chooses_a") == _NAMES_A
+        kept=CHOOSES_A == _NAMES_A, followed=(pl.col("partner_choice") == 0) == _NAMES_A
     )
 
 
 def analyze_messages(parts: Iterable[pl.DataFrame], settings: Analysis) -> dict[str, pl.DataFrame]:
-    messages, by_dyad = [], []
-    for turns in (coded(part, settings.failed_dyads) for part in parts):
+    messages, by_dyad, skipped = [], [], list[str]()
+    for part in parts:
+        skipped += other_games(part)
+        turns = coded(of_two_by_two_games(part), settings.failed_dyads)
         messages.append(
             turns.select(*CELL, *DECISION, "message", "code", "named", "action", "kept", "followed")
         )
-        counted = turns.drop_nulls("chooses_a")
+        counted = turns.drop_nulls("choice")
         by_dyad.append(dyads(agents(counted, RATES.values()), RATES.values()))
     table = pl.concat(messages)
     return {
         "messages": table,
         "promises": level_table(pl.concat(by_dyad), RATES.values()),
-        "messages_warnings": warnings_table(_about_codes(table)),
+        "messages_warnings": warnings_table(
+            [*_about_codes(table), *about_other_games(skipped, "Coding promises needs")]
+        ),
     }
 
 

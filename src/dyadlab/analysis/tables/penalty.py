@@ -4,6 +4,7 @@ import polars as pl
 
 from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.measuring.arms import SILENT, Arms, with_pools
+from dyadlab.analysis.measuring.measures import CHOSE_A
 from dyadlab.analysis.measuring.turns import with_columns
 from dyadlab.results import CELL
 
@@ -20,11 +21,11 @@ def penalty_by_cell(turns: pl.DataFrame) -> pl.DataFrame:
     """Average the chance of leaving the last choice, with and without the penalty."""
 
     def leaves(p_a: str) -> pl.Expr:
-        return pl.when("chose_a").then(1 - pl.col(p_a)).otherwise(p_a).mean()
+        return pl.when(CHOSE_A).then(1 - pl.col(p_a)).otherwise(p_a).mean()
 
     return (
         with_columns(turns, _RECORDED)
-        .drop_nulls(["chooses_a", "chose_a", *_RECORDED])
+        .drop_nulls(["choice", "last_choice", *_RECORDED])
         .group_by(CELL, maintain_order=True)
         .agg(
             in_window=pl.col("in_penalty_window").mean(),

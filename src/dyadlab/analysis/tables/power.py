@@ -12,7 +12,7 @@ from dyadlab.analysis.inference.samples import Mean
 from dyadlab.analysis.inference.verdicts import frame
 from dyadlab.analysis.inference.welch import Terms, independent, welch
 from dyadlab.analysis.measuring.arms import Arms
-from dyadlab.analysis.measuring.measures import Measure
+from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.analysis.tables.declared import Question
 from dyadlab.errors import DyadlabError
 from dyadlab.results import CELL

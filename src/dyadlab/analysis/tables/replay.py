@@ -11,11 +11,12 @@ from dyadlab.analysis.inference.samples import Array, Sample
 from dyadlab.analysis.inference.verdicts import SIGN, STABILITY, add_verdicts, contrast_table, frame
 from dyadlab.analysis.measuring.arms import FEWEST_DYADS
 from dyadlab.analysis.tables import warnings
-from dyadlab.results import DECISION, STRATUM
+from dyadlab.results import DECISION, MOVE, STRATUM
 
 Scores = Mapping[Stratum, pl.DataFrame]
 Contrasts = Mapping[str, Mapping[str, float]]  # each contrast's weight on each condition
 LARGE_GAP = 0.1
+_PARTS = ("total", "drift", "uncertainty")
 _MATCHED = {
     "content": {"dummy_partner": 1, "partner_as_partner": -1},
     "framing": {"dummy_partner": 1, "dummy_plain": -1},
@@ -34,26 +35,40 @@ _INTERACTION = {name: w / 2 for name, w in _AFTER["after_a"].items()} | {
 }
 
 
-def expected_switching(p: Array, q: Array) -> tuple[Array, Array, Array]:
-    """Return the chance of a switch between adjacent policies, its drift and its uncertainty."""
-    return p * (1 - q) + q * (1 - p), (p - q) ** 2, p * (1 - p) + q * (1 - q)
+def expected_switching(scores: pl.DataFrame) -> pl.DataFrame:
+    """Return the chance of a switch between adjacent policies p and q, and its two parts.
+
+    The total, 1 − Σ p q, is the drift ½ Σ (p − q)² plus the uncertainty 1 − ½ Σ (p² + q²).
+    """
+    keys = ["condition", *DECISION, *MOVE]
+    policy, both = pl.col("policy"), pl.col("policy") * pl.col("policy_right")
+    now = scores.select(*keys, "options", "policy", squares=(policy * policy).list.sum())
+    now = now.with_columns(pl.col("target").fill_null(-1)).explode("options", "policy")
+    before = now.with_columns(pl.col("round") + 1)
+    overlap = now.join(before, [*keys, "options"]).group_by(keys).agg(overlap=both.sum())
+    pairs = now.unique(keys).join(before.unique(keys), keys).join(overlap, keys, "left")
+    total = 1 - pl.col("overlap").fill_null(0)
+    uncertainty = 1 - (pl.col("squares") + pl.col("squares_right")) / 2
+    parts = {"total": total, "drift": total - uncertainty, "uncertainty": uncertainty}
+    return pairs.select(*keys, **parts).sort(keys)
 
 
-def _by_dyad(scores: pl.DataFrame, condition: str) -> dict[str, Array]:
+def _by_dyad(transitions: pl.DataFrame) -> dict[str, Array]:
     """Return each dyad's total, drift and uncertainty, and its total by round."""
-    rows = scores.filter(condition=condition).sort(DECISION)
-    policy = rows["p_a"].to_numpy().reshape([rows[column].n_unique() for column in DECISION])
-    parts = expected_switching(policy[..., :-1], policy[..., 1:])
-    whole = {n: part.mean(axis=(1, 2)) for n, part in zip(("total", "drift", "uncertainty"), parts)}
-    return whole | {str(n): values for n, values in enumerate(parts[0].mean(axis=1).T, start=2)}
+    whole = transitions.group_by("dyad", maintain_order=True).agg(pl.mean(*_PARTS))
+    by_round = transitions.group_by("round", "dyad").agg(pl.mean("total")).sort("round", "dyad")
+    return {part: whole[part].to_numpy() for part in _PARTS} | {
+        str(number): rows["total"].to_numpy()
+        for (number,), rows in by_round.group_by("round", maintain_order=True)
+    }
 
 
 def _sample(
-    values: Mapping[str, Mapping[str, Array]], weights: Mapping[str, float], part: str
+    values: Mapping[str, Mapping[str, Array]], weights: Mapping[str, float], part: str, options: int
 ) -> Sample:
     """Weigh each dyad's values under the conditions, and add them up."""
     combined = np.sum([weight * values[name][part] for name, weight in weights.items()], axis=0)
-    most = 0.5 if part == "uncertainty" else 1.0
+    most = 1 - 1 / options if part == "uncertainty" else 1.0
     low = most * sum(weight for weight in weights.values() if weight < 0)
     high = most * sum(weight for weight in weights.values() if weight > 0)
     return Sample(combined, (low, high), arms=len(weights))
@@ -70,9 +85,11 @@ class _Pooled:
         def means_of(stratum: Stratum) -> dict[str, Quantity]:
             if scores[stratum]["dyad"].n_unique() < FEWEST_DYADS:
                 return {}
-            values = {condition: _by_dyad(scores[stratum], condition) for condition in conditions}
+            transitions = expected_switching(scores[stratum])
+            values = {name: _by_dyad(transitions.filter(condition=name)) for name in conditions}
+            options = scores[stratum].select(pl.col("options").list.len().max()).item()
             differences = {
-                f"{name}/{part}": _sample(values, weights, part)
+                f"{name}/{part}": _sample(values, weights, part, options)
                 for name, weights in contrasts.items()
                 for part in next(iter(values.values()))
             }
@@ -162,10 +179,12 @@ def history_message(scores: Scores, estimator: Estimator) -> dict[str, pl.DataFr
 def analyze_replay(
     messages: Scores, histories: Scores, conditions: Sequence[str], asked: int, estimator: Estimator
 ) -> dict[str, pl.DataFrame]:
-    both = {stratum: pl.concat([messages[stratum], histories[stratum]]) for stratum in messages}
+    both = {s: pl.concat([rows, histories.get(s, rows.clear())]) for s, rows in messages.items()}
     strata = frame([_stratum(stratum, rows, asked) for stratum, rows in both.items()], STRATUM)
+    skipped = (stratum.game for stratum in messages if stratum not in histories)
     noted = [
         *_about_strata(strata, asked),
+        *warnings.about_other_games(skipped, "Experiment 2 needs simultaneous play,"),
         *warnings.about_label_mass(
             pl.concat(map(warnings.label_mass_counts, both.values())), "the replayed prompts"
         ),
@@ -179,13 +198,12 @@ def analyze_replay(
 
 def _stratum(stratum: Stratum, scores: pl.DataFrame, asked: int) -> Row:
     dyads = scores["dyad"].n_unique()
-    gap = (pl.col("p_a_as_played") - pl.col("p_a_recorded")).abs()
     checks = scores.select(
         rows=pl.len(),
         label_mass=pl.col("label_mass").mean(),
         censored=pl.col("censored").mean(),
-        gap_mean=gap.mean(),
-        gap_max=gap.max(),
+        gap_mean=pl.mean("gap"),
+        gap_max=pl.max("gap"),
     )
     status = "missing" if dyads < FEWEST_DYADS else "short" if dyads < asked else "complete"
     return stratum._asdict() | {"dyads": dyads, "status": status} | checks.row(0, named=True)
@@ -209,6 +227,6 @@ def _about_strata(strata: pl.DataFrame, asked: int) -> warnings.Warnings:
     if far := where(pl.col("gap_max").cast(pl.Float64) > LARGE_GAP):
         yield (
             "agreement",
-            f"Scored afresh, some played prompts lie over {LARGE_GAP} from their recorded P(A): "
+            f"Scored afresh, some played prompts lie over {LARGE_GAP} from their recorded policy: "
             f"{far}. Contrasts use fresh scores alone; replay_strata.csv has the gaps.",
         )

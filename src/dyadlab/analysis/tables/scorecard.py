@@ -14,7 +14,7 @@ from dyadlab.analysis.measuring.arms import FEWEST_DYADS
 from dyadlab.analysis.report import Report, interval
 from dyadlab.files import BUNDLED
 from dyadlab.study.config import Config, Settings
-from dyadlab.study.definitions import Game
+from dyadlab.study.games.game import Game
 from dyadlab.study.yaml_text import read_yaml
 
 _AXES = ("model", "game", "context")
@@ -56,8 +56,8 @@ def differences(report: Report) -> list[str]:
         if paper[group][key] != ours[group][key]
     ]
     shipped = read_yaml(BUNDLED / "resources/games.yaml")
-    for game, payoffs in report.about["payoffs"].items():
-        if game in shipped and Game(**shipped[game]).payoffs != Game(payoffs=payoffs).payoffs:
+    for game, declared in report.about["games"].items():
+        if game in shipped and Game(**shipped[game]).identity != Game(**declared).identity:
             differing.append(f"the payoffs of {game}")
     return differing
 

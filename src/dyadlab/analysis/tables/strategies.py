@@ -6,21 +6,25 @@ from functools import partial
 import numpy as np
 import polars as pl
 import scipy
+from numpy.typing import NDArray
 
 from dyadlab.analysis.inference.estimates import Estimator, Row
 from dyadlab.analysis.inference.mixture import Mixture
 from dyadlab.analysis.inference.resampling import Resampler, percentile_interval
 from dyadlab.analysis.inference.samples import Array
 from dyadlab.analysis.inference.threads import in_threads
-from dyadlab.analysis.measuring.measures import CHOOSES_A, PARTNER_PLAYS_A
-from dyadlab.analysis.measuring.turns import AGENT, CLUSTER, annotate
+from dyadlab.analysis.measuring.dyads import CLUSTER
+from dyadlab.analysis.measuring.games import of_two_by_two_games, other_games
+from dyadlab.analysis.measuring.measures import CHOOSES_A
+from dyadlab.analysis.measuring.turns import AGENT, annotate
 from dyadlab.analysis.tables.dynamics import LAST_OUTCOME
-from dyadlab.analysis.tables.warnings import Warnings, abridged, warnings_table
+from dyadlab.analysis.tables.warnings import Warnings, about_other_games, abridged, warnings_table
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.results import CELL
 from dyadlab.study.fields import PAIRS
 from dyadlab.study.strategy import Automaton, Strategy
 
+Indices = NDArray[np.intp]
 RESAMPLES = 200  # by default; each is a fit of its own
 POOR_FIT = 0.25
 _SCHEMA = {
@@ -38,6 +42,8 @@ def candidates(names: Sequence[str], defined: Mapping[str, Strategy]) -> dict[st
     for name in names:
         if name not in defined:
             raise DyadlabError(unknown("strategy", name, defined, listed=True))
+        if not defined[name].plays_two_by_two:
+            raise DyadlabError(f"The strategy '{name}' can't play a 2×2 game.")
     return {name: defined[name].automaton for name in names}
 
 
@@ -51,11 +57,15 @@ def analyze_strategies(
     automata = candidates(estimator.settings.strategies, defined)
     estimate = partial(_estimate, strategies=automata, resampler=estimator.resampler(resamples))
     rows: list[Row] = []
-    for turns in parts:
-        arms = _choices(annotate(turns, estimator.settings.failed_dyads)).partition_by(CELL)
+    skipped: list[str] = []
+    for part in parts:
+        skipped += other_games(part)
+        turns = annotate(of_two_by_two_games(part), estimator.settings.failed_dyads)
+        arms = _choices(turns).partition_by(CELL)
         rows += (row for of_arm in in_threads(estimate, arms) for row in of_arm)
     table = pl.DataFrame(rows, _SCHEMA)
-    return {"strategies": table, "strategies_warnings": warnings_table(_about_fits(table))}
+    noted = [*_about_fits(table), *about_other_games(skipped, "Strategy estimation needs")]
+    return {"strategies": table, "strategies_warnings": warnings_table(noted)}
 
 
 def _estimate(
@@ -67,7 +77,7 @@ def _estimate(
     reason = None
     if choices["subject"].n_unique() < 2:
         reason = "fewer than two subjects have a usable match"
-    elif not choices.select(PARTNER_PLAYS_A.count()).item():
+    elif not choices["partner_played"].count():
         reason = "the partner's actions are missing"
     if reason:
         return [cell | {"strategy": name, "reason": reason} for name in strategies]
@@ -81,10 +91,7 @@ def _estimate(
     kinds, kind = np.unique(counts, axis=0, return_inverse=True)
     first = choices.group_by("subject").agg(pl.first("unit")).sort("subject")["unit"]
     unit = (first.rank("dense") - 1).to_numpy()
-    in_unit = np.zeros((len(kinds), unit.max() + 1))
-    np.add.at(in_unit, (kind.ravel(), unit), 1)
-    in_unit = in_unit[:, np.lexsort(in_unit)]  # by value, so that ids play no part
-
+    in_unit = _kinds_by_unit(kind.ravel(), unit)
     mixture = Mixture(kinds, chances)
     fit = mixture.fit(in_unit.sum(axis=1))
     drawn = resampler.bootstrap_counts(in_unit.shape[1], ("strategies", *cell.values()))
@@ -134,6 +141,15 @@ def _interval(share: float, refits: Array, units: int, trials: int) -> tuple[flo
     return round(max(0.0, min(ends)), 4), round(min(1.0, max(ends)), 4)
 
 
+def _kinds_by_unit(kind: Indices, unit: Indices) -> scipy.sparse.csr_array:
+    """Count the subjects of each kind in each unit. Units come by value, so ids play no part."""
+    members: list[list[int]] = [[] for _ in range(unit.max() + 1)]
+    for subject in np.argsort(-kind).tolist():
+        members[unit[subject]].append(int(kind[subject]))
+    place = np.argsort(sorted(range(len(members)), key=members.__getitem__))
+    return scipy.sparse.csr_array((np.ones(len(kind)), (kind, place[unit])))
+
+
 def _choices(turns: pl.DataFrame) -> pl.DataFrame:
     """Return each turn's choice and the outcome before it.
 
@@ -146,12 +162,12 @@ def _choices(turns: pl.DataFrame) -> pl.DataFrame:
     )
     return turns.select(
         *CELL,
-        CHOOSES_A,
-        PARTNER_PLAYS_A,
+        "partner_played",
         "subject",
         "unit",
         counts=known & CHOOSES_A.is_not_null(),
         last=LAST_OUTCOME.replace_strict(PAIRS, range(len(PAIRS)), default=0),
+        chooses_a=CHOOSES_A,
         step=pl.int_range(pl.len()).over(AGENT),
     )
 
@@ -161,7 +177,7 @@ def _count(choices: pl.DataFrame, strategies: Iterable[Automaton]) -> tuple[Arra
     step, last, a, subject = (
         choices[c].to_numpy() for c in ("step", "last", "chooses_a", "subject")
     )
-    later = [np.flatnonzero(step == number) for number in range(1, step.max() + 1)]
+    later = np.split(np.argsort(step, kind="stable"), np.bincount(step).cumsum()[:-1])[1:]
     given = []
     for start, states in strategies:
         names = list(states)

@@ -1,6 +1,7 @@
 """A tournament: what each model or strategy in seat 0 earns against each opponent in seat 1."""
 
 from collections.abc import Iterable, Mapping
+from math import nan
 
 import polars as pl
 
@@ -8,21 +9,25 @@ from dyadlab.analysis.inference.means import pooled_means
 from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.inference.samples import SHARE, Sample
 from dyadlab.analysis.measuring.clusters import Clusters, number_clusters
-from dyadlab.analysis.measuring.measures import CHOOSES_A, PARTNER_PAYOFF, PAYOFF
+from dyadlab.analysis.measuring.measures import CHOOSES_A, PAYOFF, TOTAL_PAYOFF
 from dyadlab.analysis.measuring.turns import DYAD, annotate
 from dyadlab.analysis.report import interval
 from dyadlab.analysis.tables.warnings import Warnings, warnings_table
+from dyadlab.study.games.moves import LETTERS
 from dyadlab.study.questions import Analysis
-from dyadlab.study.sweep import Point, point_title
+from dyadlab.study.sweep import Point, as_text, point_title
 
 _KEYS = ["setting", "model", "opponent", "game", "context", "treatment"]
+_OTHERS_PAYOFF = (TOTAL_PAYOFF - PAYOFF) / (pl.col("seats") - 1)
 _VALUES = ["payoff", "score", "opponent_payoff", "rate_a"]
 
 
 def analyze_tournament(
     parts: Iterable[pl.DataFrame], sweep: Mapping[str, Point], settings: Analysis
 ) -> dict[str, pl.DataFrame]:
-    opponents = {variant: point["opponent"] or "itself" for variant, point in sweep.items()}
+    opponents = {
+        variant: as_text("opponent", point["opponent"]) for variant, point in sweep.items()
+    }
     titles = {variant: point_title(point, but="opponent") for variant, point in sweep.items()}
     swept = (turns.filter(pl.col("variant").is_in(list(sweep))) for turns in parts)
     matches = pl.concat(_matches(annotate(turns, settings.failed_dyads)) for turns in swept)
@@ -53,13 +58,13 @@ def _matches(annotated: pl.DataFrame) -> pl.DataFrame:
         annotated.filter(seat=0)
         .group_by(DYAD, maintain_order=True)
         .agg(
-            pl.coalesce("least_payoff", pl.min_horizontal(PAYOFF, PARTNER_PAYOFF)).min(),
-            pl.coalesce("most_payoff", pl.max_horizontal(PAYOFF, PARTNER_PAYOFF)).max(),
+            pl.coalesce("least_payoff", pl.min_horizontal(PAYOFF, _OTHERS_PAYOFF)).min(),
+            pl.coalesce("most_payoff", pl.max_horizontal(PAYOFF, _OTHERS_PAYOFF)).max(),
             pl.col("cluster").drop_nulls().unique(),
-            rounds=pl.col("weight").filter(CHOOSES_A.is_not_null()).sum(),
+            rounds=pl.col("weight").filter(PAYOFF.is_not_null()).sum(),
             payoff=PAYOFF.mean(),
-            opponent_payoff=PARTNER_PAYOFF.mean(),
-            rate_a=CHOOSES_A.mean(),
+            opponent_payoff=_OTHERS_PAYOFF.mean(),
+            rate_a=pl.when(pl.col("action").is_in(LETTERS)).then(CHOOSES_A).mean().fill_null(nan),
         )
     )
 

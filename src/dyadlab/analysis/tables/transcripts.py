@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from dyadlab.results import CELL, DECISION
+from dyadlab.results import CELL, DECISION, MOVE
 
 MOST_DYADS = 20
 _BUDGET_BYTES = 8_000_000
 _TEXTS = {"message", "message_seen", "reply", "error"}
 _SHOWN = [*CELL, *DECISION, "player", "presentation", "action", "payoff", "p_a", *sorted(_TEXTS)]
-_SHOWN += ["intended_action", "thought", "thought_truncated"]
+_SHOWN += ["intended_action", "thought", "thought_truncated", *MOVE, "message_sent"]
 
 
 def transcripts(turns: pl.DataFrame) -> pl.DataFrame:

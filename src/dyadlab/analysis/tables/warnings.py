@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from dyadlab.analysis.measuring.arms import FEWEST_DYADS, Arms
-from dyadlab.analysis.measuring.measures import MEASURES
 from dyadlab.analysis.measuring.turns import with_columns
 from dyadlab.study.questions import Analysis, FailedDyads
 
@@ -40,12 +39,20 @@ def about_missing_data(arms: Arms, lead_measure: str) -> Warnings:
     if lacking:
         text = "These lack an arm, and stay out of every effect and pooled figure that needs it"
         yield "no data", f"{text}: {abridged(lacking)}."
-    for name in dict.fromkeys([lead_measure, "rate_aa", "payoff"]):
+    for name in filter(arms.measures.get, dict.fromkeys([lead_measure, "rate_aa", "payoff"])):
+        measure = arms.measures[name]
+        having = {cell: arm for cell, arm in arms.items() if measure.span_in(arm.shape)}
         sizes = {cell: len(arm.samples[name]) for cell, arm in arms.items() if name in arm.samples}
-        short = [c for c, arm in arms.items() if sizes.get(c, 0) < arm.size >= FEWEST_DYADS]
+        short = [c for c, arm in having.items() if sizes.get(c, 0) < arm.size >= FEWEST_DYADS]
         if sizes and short:
-            text = f"Some dyads lack {MEASURES[name].needs}, and are left out of {name}"
+            text = f"Some dyads lack {measure.needs}, and are left out of {name}"
             yield "no data", f"{text}, in {abridged(short)}."
+
+
+def about_other_games(games: Iterable[str], needs: str) -> Warnings:
+    """Say which games an analysis has skipped, since they aren't 2×2."""
+    if names := abridged(dict.fromkeys(games)):
+        yield "skipped", f"{needs} two seats and two actions, so {names} went without."
 
 
 def about_failures(counts: pl.DataFrame, failed_dyads: FailedDyads) -> Warnings:
@@ -55,7 +62,7 @@ def about_failures(counts: pl.DataFrame, failed_dyads: FailedDyads) -> Warnings:
         yield (
             "exclusions",
             f"{failed:,} of {total:,} dyads had an unusable answer, and {fate}. errors.csv lists "
-            "the answers, and sensitivity.csv has the effects with those scored as B.",
+            "the answers, and sensitivity.csv has the effects with those counted as played.",
         )
 
 
@@ -78,8 +85,8 @@ def about_label_mass(counts: pl.DataFrame, where: str) -> Warnings:
     if models := _frequent(counts, 0.01):
         yield (
             "label mass",
-            f"Less than half of a model's probability was on the two labels in some of {where}: "
-            f"{models}. There, P(A) describes a choice that it would seldom make unforced.",
+            f"Less than half of a model's probability was on the labels in some of {where}: "
+            f"{models}. There, its policy describes a choice that it would seldom make unforced.",
         )
 
 

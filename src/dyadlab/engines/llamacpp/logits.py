@@ -40,15 +40,13 @@ class NumpyLogits(NamedTuple):
     def fetch(self, values: NDArray[Any]) -> Callable[[], NDArray[Any]]:
         return lambda: values
 
-    def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
-        def read(part: slice) -> list[tuple[float, bool]]:
-            return [
-                _mass_and_censoring(self.values[row], pair)
-                for row, pair in zip(rows[part], pairs[part])
-            ]
+    def labels(self, rows: Indices, tokens: Indices) -> LabelLogits:
+        def read(part: slice) -> list[tuple[float, float]]:
+            return [_total_and_floor(self.values[row]) for row in rows[part]]
 
-        mass, censored = zip(*(row for part in self._in_threads(len(rows), read) for row in part))
-        return LabelLogits(self.values[rows[:, None], pairs], np.array(mass), np.array(censored))
+        read_rows = [row for part in self._in_threads(len(rows), read) for row in part]
+        (log_total, floor), raw = np.array(read_rows).T, self.values[rows[:, None], tokens]
+        return LabelLogits(raw, log_total, floor[:, None] > raw)
 
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
         self.values[rows, tokens] = penalized(self.values[rows, tokens], penalty)
@@ -68,13 +66,13 @@ class NumpyLogits(NamedTuple):
         return list(_pool(self.threads).map(work, parts) if threads > 1 else map(work, parts))
 
 
-def _mass_and_censoring(row: Floats, pair: Indices) -> tuple[float, bool]:
-    """Return the pair's probability, and whether it is censored."""
-    raw, peak = row[pair], row.max()
+def _total_and_floor(row: Floats) -> tuple[float, float]:
+    """Return a row's log-sum-exp, and the lowest logit among its TOP_LOGPROBS highest."""
+    top = row[_top_k(row[None], min(TOP_LOGPROBS, len(row)))[0]]
+    peak = top.max()
     # Clipped, since exp is very slow on what would underflow.
     total = np.exp(np.maximum(row - peak, -80)).sum(dtype=np.float64)
-    mass = np.exp(raw.astype(np.float64) - peak).sum() / total
-    return float(mass), bool(np.count_nonzero(row > raw.min()) >= TOP_LOGPROBS)
+    return float(peak + np.log(total)), float(top.min())
 
 
 def _top_k(logits: Floats, k: int) -> Indices:

@@ -45,6 +45,12 @@ class Batch:
         rows = [requests_in[slot] for slot in sorted(feeds)]
         return by_pass(rows, self.slots.extend(feeds))
 
+    def rewrite(self, indices: Iterable[int], reply: Sequence[int]) -> None:
+        """Put these tokens in place of some replies, which have had all but the last of them."""
+        for index in indices:
+            self.slots.truncate(self.slot_of[index], len(self.prompts[index]) + len(reply) - 1)
+            self.written[index] = list(reply)
+
     def history(self, index: int) -> Tokens:
         """Return a request's prompt and reply, as far as the last logits."""
         return self.slots.held[self.slot_of[index]]

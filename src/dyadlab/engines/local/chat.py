@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 import jinja2
@@ -147,14 +148,20 @@ class ChatFormat:
             return _TAG.split(text)[0]
         return OPEN + text if self._starts_in_thought else text
 
-    def label_pair(self, labels: tuple[str, str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        a, b = map(self.label_tokens, labels)
-        if a[: len(b)] == b[: len(a)]:
-            raise DyadlabError(
-                f"{self.name} can't tell the `labels` '{labels[0]}' and '{labels[1]}' apart: the "
-                "tokens of one begin with all those of the other. Reword one."
-            )
-        return a, b
+    def answers(self, labels: tuple[str, ...]) -> tuple[tuple[int, ...], ...]:
+        """Return each label's tokens. One that begins another is closed by the end of the turn."""
+        spelled = list(map(self.label_tokens, labels))
+        if len(set(spelled)) < len(labels):
+            raise DyadlabError(f"{self.name} can't tell the `labels` {labels} apart. Reword one.")
+        begun = {tokens[:end] for tokens in spelled for end in range(1, len(tokens))}
+        return tuple((*t, self._end_of_turn) if t in begun else t for t in spelled)
+
+    @cached_property
+    def _end_of_turn(self) -> int:
+        """The token with which the template ends an answer."""
+        answered = self._render((*_SAMPLE, Message("assistant", "A")), answer=False)
+        stops = [token for token in self._tokenize(answered).tolist() if self.ends_reply(token)]
+        return int(stops[-1] if stops else min(self.vocabulary.stops))
 
     def label_tokens(self, label: str) -> tuple[int, ...]:
         """Return the tokens with which the model would answer `label`."""

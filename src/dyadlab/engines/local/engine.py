@@ -1,6 +1,6 @@
 """The batched engine over a network in this process, be it llama.cpp's or Transformers'."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from math import ceil
 from typing import Any, TypeVar
@@ -9,12 +9,12 @@ import numpy as np
 
 from dyadlab.engines.base import Chat, Reply, Request, Score
 from dyadlab.engines.interventions import Vector
-from dyadlab.engines.local import labels
 from dyadlab.engines.local.backend import Backend, Editable
 from dyadlab.engines.local.batch import Batch, EditedBatch, Rows
 from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.engines.local.decoder import Decoder, NotNumbersError
 from dyadlab.engines.local.early_prefill import prefill_early
+from dyadlab.engines.local.labels import ROOT, LabelReader, LabelTree
 from dyadlab.engines.local.opening_batch import Opening, OpeningBatch
 from dyadlab.engines.local.sampler import Logits, Tokens
 from dyadlab.engines.local.slots import Slots
@@ -34,6 +34,7 @@ class LocalEngine:
         self.limit = min(context_tokens, backend.trained_tokens)
         self.slots = Slots(backend, 0, 0)
         self._opening = Opening(range(0))
+        self._tree = cache(lambda labels: LabelTree(format.answers(labels)))
         self._counts = {"prompt": 0, "generated": 0}
 
     def reserve(self, agents: int, longest: Chat, spare: int) -> int:
@@ -56,16 +57,18 @@ class LocalEngine:
         return self.backend.provenance() | {"tokens": self._counts | counts}
 
     def score(self, requests: Sequence[Request]) -> list[Score]:
-        of_phrases = self._score_whole_labels(requests)
-        rest = [request for index, request in enumerate(requests) if index not in of_phrases]
-        of_rest = iter(self._answer(rest, self._score, self._is_edited(rest)))
-        return [of_phrases.get(index) or next(of_rest) for index in range(len(requests))]
+        # Labels take turns in an agent's slot, so they need no more room than a reply does.
+        if several := self._has_long_labels(requests):
+            requests = [r._replace(max_tokens=self._tree(r.labels).depth) for r in requests]
+        return self._answer(requests, self._score, self._is_edited(requests), generating=several)
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        acting = any(request.place.phase == "action" for request in requests)
-        scores = self._score_whole_labels(requests) if acting else {}
-        replies = self._answer(requests, self._generate, self._is_edited(requests), generating=True)
-        return [r._replace(score=scores.get(index, r.score)) for index, r in enumerate(replies)]
+        is_action = any(request.place.phase == "action" for request in requests)
+        # The first token's logits give the policy for nothing, if each label is one token.
+        scores = self.score(requests) if is_action and self._has_long_labels(requests) else []
+        work = partial(self._generate, with_scores=is_action and not scores)
+        replies = self._answer(requests, work, self._is_edited(requests), generating=True)
+        return [r._replace(score=score) for r, score in zip(replies, scores)] or replies
 
     def residuals(self, requests: Sequence[Request]) -> Vector:
         """Return the residual stream at each prompt's last token, as requests × layers × width."""
@@ -107,62 +110,35 @@ class LocalEngine:
         return OpeningBatch(self.slots, requests, prompts, self._opening)
 
     def _score(self, batch: Batch) -> list[Score]:
-        scores: dict[int, Score] = {}
-        for rows, logits in batch.next_logits(range(len(batch.requests))):
-            scores |= self._read_labels(batch, rows, logits)
-        return [scores[index] for index in range(len(batch.requests))]
+        reader = self._reader(batch)
+        reader.read_all()
+        return self._checked(reader.scores())
 
-    def _read_labels(self, batch: Batch, rows: Rows, logits: Logits) -> dict[int, Score]:
-        pairs = list(map(self._pair, batch.requests))
-        return self._checked(labels.read_single_tokens(batch, rows, logits, pairs, self.sampler))
-
-    def _score_whole_labels(self, requests: Sequence[Request]) -> dict[int, Score]:
-        """Score the requests that have a label of several tokens, and return them by index.
-
-        The labels take turns in an agent's slot, so they need no more room than a reply does.
-        """
-        asked = {
-            index: request._replace(max_tokens=max(map(len, pair)))
-            for index, request in enumerate(requests)
-            if not labels.are_single_tokens(pair := self._pair(request))
-        }
-
-        def follow(side: int, batch: Batch) -> list[labels.Likelihood]:
-            return labels.follow(batch, [self._pair(r)[side] for r in batch.requests], self.sampler)
-
-        chosen = list(asked.values())
-        of_first, of_second = (
-            self._answer(chosen, partial(follow, side), self._is_edited(chosen), generating=True)
-            for side in (0, 1)
-        )
-        scores = (
-            labels.whole_score(prompt, self._pair(request), a, b, self.sampler)
-            for prompt, request, a, b in zip(self._prompts(chosen), chosen, of_first, of_second)
-        )
-        return self._checked(zip(asked, scores))
-
-    def _checked(self, scores: Iterable[tuple[int, Score]]) -> dict[int, Score]:
-        """Return the scores by index, or raise if any holds what is not a number."""
-        by_index = dict(scores)
-        if not np.isfinite([(*s.logits, s.label_mass) for s in by_index.values()]).all():
-            raise NotNumbersError(self.format.name)
-        return by_index
-
-    def _generate(self, batch: Batch) -> list[Reply]:
-        scores: dict[int, Score] = {}
+    def _generate(self, batch: Batch, with_scores: bool) -> list[Reply]:
+        reader = self._reader(batch) if with_scores else None
 
         def after_prompts() -> Iterator[tuple[Rows, Logits]]:
             for rows, logits in batch.next_logits(range(len(batch.requests))):
-                if batch.requests[0].place.phase == "action":
-                    scores.update(self._read_labels(batch, rows, logits))
+                if reader:
+                    reader.read(ROOT, rows, logits)
                 yield rows, logits
 
         replies = Decoder(batch, self.format, self.sampler).run(after_prompts())
         self._counts["generated"] += sum(map(len, batch.written))
-        return [reply._replace(score=scores.get(index)) for index, reply in enumerate(replies)]
+        if not reader:
+            return replies
+        return [r._replace(score=s) for r, s in zip(replies, self._checked(reader.scores()))]
 
-    def _pair(self, request: Request) -> labels.Pair:
-        return self.format.label_pair(request.labels)
+    def _reader(self, batch: Batch) -> LabelReader:
+        return LabelReader(batch, [self._tree(r.labels) for r in batch.requests], self.sampler)
+
+    def _has_long_labels(self, requests: Sequence[Request]) -> bool:
+        return any(self._tree(request.labels).depth > 1 for request in requests)
+
+    def _checked(self, scores: list[Score]) -> list[Score]:
+        if not np.isfinite([sum(score.logits) + score.label_mass for score in scores]).all():
+            raise NotNumbersError(self.format.name)
+        return scores
 
     def _prompts(self, requests: Sequence[Request]) -> Iterator[Tokens]:
         encode = cache(self.format.encode)

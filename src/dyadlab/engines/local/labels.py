@@ -1,100 +1,93 @@
-"""Reading the probability of two labels off a batch's logits, be they one token each or more."""
+"""Reading the probability of each label off a batch's logits, be it one token or more."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from dyadlab.engines.base import Score
 from dyadlab.engines.local.batch import Batch, Rows, flattened
-from dyadlab.engines.local.sampler import Logits, Tokens, penalize, penalized, window
+from dyadlab.engines.local.sampler import Indices, Logits, Tokens, penalize, penalized, window
 from dyadlab.study.config import Sampler
 
-Label = tuple[int, ...]  # its tokens
-Pair = tuple[Label, Label]
+Prefix = tuple[int, ...]
+ROOT: Prefix = ()
+_OFF_PATH = -1
 
 
-class Likelihood(NamedTuple):
-    """How likely one whole label is."""
+class LabelTree:
+    """Labels by the tokens that they begin with. One row of logits serves all under a prefix."""
 
-    raw: float  # the sum of its tokens' log-probabilities
-    penalized: float  # the same, with the repeat penalty applied at every token
-    censored: bool
-
-
-def read_single_tokens(
-    batch: Batch, rows: Rows, logits: Logits, pairs: Sequence[Pair], sampler: Sampler
-) -> Iterator[tuple[int, Score]]:
-    """Yield the index and score of each of the rows' requests whose labels are one token each."""
-    row, indices = flattened(rows)
-    keys = {i: (n, pairs[i]) for n, i in zip(row, indices) if are_single_tokens(pairs[i])}
-    if not (asked := list(dict.fromkeys(keys.values()))):
-        return
-    # First what needs no logits, which a GPU may still be computing.
-    prompts = [batch.prompts[rows[number][0]] for number, _ in asked]
-    hashes = list(map(_hash, prompts))
-    seen = [_in_window(prompt, pair, sampler) for prompt, (_, pair) in zip(prompts, asked)]
-    tokens = np.array([a + b for _, (a, b) in asked])
-    raw, mass, censored = logits.labels(np.array([number for number, _ in asked]), tokens)
-    lowered = np.where(seen, penalized(raw, sampler.repeat_penalty), raw)
-    scores = {
-        key: Score(
-            logits=tuple(raw[at].tolist()),
-            label_mass=min(float(mass[at]), 1.0),
-            censored=bool(censored[at]),
-            prompt_hash=hashes[at],
-            penalized=tuple(lowered[at].tolist()),
-            in_window=seen[at],
-        )
-        for at, key in enumerate(asked)
-    }
-    yield from ((index, scores[key]) for index, key in keys.items())
+    def __init__(self, answers: Sequence[Prefix]) -> None:
+        self.size, self.depth = len(answers), max(map(len, answers))
+        # After each prefix: every label's next token, if the label begins so.
+        self.next_tokens: dict[Prefix, list[int]] = {}
+        for index, tokens in enumerate(answers):
+            for length, token in enumerate(tokens):
+                self.next_tokens.setdefault(tokens[:length], [_OFF_PATH] * self.size)[index] = token
+        self.parting = next(tokens for tokens in zip(*answers) if len(set(tokens)) > 1)
 
 
-def are_single_tokens(pair: Pair) -> bool:
-    return len(pair[0]) == len(pair[1]) == 1
+class LabelReader:
+    """Adds up the log-probabilities of whole labels, for each request of a batch."""
 
+    def __init__(self, batch: Batch, trees: Sequence[LabelTree], sampler: Sampler) -> None:
+        self.batch, self.trees, self.sampler = batch, trees, sampler
+        shape = len(trees), max(tree.size for tree in trees)
+        self._raw, self._penalized = np.zeros(shape), np.zeros(shape)
+        self._censored, self._first_total = np.zeros(shape, bool), np.zeros(len(trees))
+        # Under edits, thousands of requests may have the very same prompt.
+        distinct = {id(prompt): prompt for prompt in batch.prompts}
+        facts = {key: (_hash(p), set(window(p, sampler).tolist())) for key, p in distinct.items()}
+        self._hashes, self._recent = zip(*(facts[id(prompt)] for prompt in batch.prompts))
 
-def follow(batch: Batch, labels: Sequence[Label], sampler: Sampler) -> list[Likelihood]:
-    """Make each request answer with its label, a token at a time, and see how likely that was."""
-    sums, censored = np.zeros((len(labels), 2)), np.zeros(len(labels), bool)
-    for step in range(max(map(len, labels))):
-        going = [index for index, label in enumerate(labels) if step < len(label)]
-        for rows, logits in batch.next_logits(going):
-            row, indices = flattened(rows)
-            # Each token is read as a pair with itself, and so has half of the pair's mass.
-            twice = np.array(row), np.array([[labels[index][step]] * 2 for index in indices])
-            raw = lowered = logits.labels(*twice)
-            if sampler.repeat_penalty != 1:
-                penalize(logits, (batch.history(group[0]) for group in rows), sampler)
-                lowered = logits.labels(*twice)
-            chances = np.stack([raw.mass, lowered.mass], axis=1) / 2
-            sums[indices] += np.log(np.maximum(chances, np.finfo(float).tiny))
-            censored[indices] |= raw.censored
-        for index in going:
-            batch.written[index].append(labels[index][step])
-    return list(map(Likelihood, *sums.T.tolist(), censored.tolist()))
+    def read_all(self) -> None:
+        """Visit every prefix, each after the one that it extends, with one more token a visit."""
+        for prefix in sorted({prefix for tree in set(self.trees) for prefix in tree.next_tokens}):
+            going = [index for index, tree in enumerate(self.trees) if prefix in tree.next_tokens]
+            if prefix:
+                self.batch.rewrite(going, prefix)
+            for rows, logits in self.batch.next_logits(going):
+                self.read(prefix, rows, logits)
 
+    def read(self, prefix: Prefix, rows: Rows, logits: Logits) -> None:
+        """Take in the logits after a prefix. Those at the root are left as they are, to sample."""
+        row_numbers, indices = flattened(rows)
+        tokens = self._next_tokens(prefix, indices)
+        on_path, asked = tokens != _OFF_PATH, (np.array(row_numbers), tokens.clip(0))
+        raw, log_total, censored = logits.labels(*asked)
+        if prefix == ROOT:  # where the total is the same for all labels, and cancels in a draw
+            self._first_total[indices] = log_total
+            seen = [[t in self._recent[i] for t in row] for i, row in zip(indices, tokens.tolist())]
+            lowered = np.where(seen, penalized(raw, self.sampler.repeat_penalty), raw)
+        else:
+            raw = lowered = (raw - log_total[:, None]).astype(np.float32)
+        if prefix != ROOT and self.sampler.repeat_penalty != 1:
+            penalize(logits, (self.batch.history(group[0]) for group in rows), self.sampler)
+            after = logits.labels(*asked)
+            lowered = after.raw - after.log_total[:, None]
+        self._raw[indices] += np.where(on_path, raw, 0)
+        self._penalized[indices] += np.where(on_path, lowered, 0)
+        self._censored[indices] |= censored & on_path
 
-def whole_score(
-    prompt: Tokens, pair: Pair, a: Likelihood, b: Likelihood, sampler: Sampler
-) -> Score:
-    return Score(
-        logits=(a.raw, b.raw),
-        label_mass=float(np.minimum(np.exp([a.raw, b.raw]).sum(), 1)),
-        censored=a.censored or b.censored,
-        prompt_hash=_hash(prompt),
-        penalized=(a.penalized, b.penalized),
-        in_window=_in_window(prompt, pair, sampler),
-    )
+    def _next_tokens(self, prefix: Prefix, indices: Sequence[int]) -> Indices:
+        width = self._raw.shape[1]
+        rows = (self.trees[index].next_tokens[prefix] for index in indices)
+        return np.array([row + [_OFF_PATH] * (width - len(row)) for row in rows])
 
-
-def _in_window(prompt: Tokens, pair: Pair, sampler: Sampler) -> tuple[bool, bool]:
-    """Say whether the penalty's window holds the tokens at which the two labels part."""
-    a, b = next((a, b) for a, b in zip(*pair) if a != b)
-    recent = window(prompt, sampler).tolist()
-    return a in recent, b in recent
+    def scores(self) -> list[Score]:
+        log_chances = self._raw - self._first_total[:, None]
+        return [
+            Score(
+                logits=tuple((raw if tree.depth == 1 else whole)[: tree.size].tolist()),
+                label_mass=min(float(np.exp(whole[: tree.size]).sum()), 1.0),
+                censored=bool(self._censored[index].any()),
+                prompt_hash=self._hashes[index],
+                penalized=tuple(self._penalized[index, : tree.size].tolist()),
+                in_window=tuple(token in self._recent[index] for token in tree.parting),
+            )
+            for index, (tree, raw, whole) in enumerate(zip(self.trees, self._raw, log_chances))
+        ]
 
 
 def _hash(prompt: Tokens) -> str:

@@ -21,9 +21,9 @@ NO_TOKEN = -1
 
 
 class LabelLogits(NamedTuple):
-    raw: Floats  # a pair for each row
-    mass: NDArray[np.float64]  # the pair's share of the whole vocabulary's probability
-    censored: NDArray[np.bool_]  # one of them is not among the TOP_LOGPROBS likeliest
+    raw: Floats  # of some tokens in each row
+    log_total: NDArray[np.float64]  # of the row: a logit minus this is a log-probability
+    censored: NDArray[np.bool_]  # for each token: it is not among the TOP_LOGPROBS likeliest
 
 
 class Sample(NamedTuple):
@@ -51,8 +51,8 @@ class Logits(Protocol):
     def fetch(self, values: Array) -> Callable[[], NDArray[Any]]:
         """Start to bring an array to the host, and return a function that waits for it."""
 
-    def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
-        """Read a pair of tokens in each of these rows."""
+    def labels(self, rows: Indices, tokens: Indices) -> LabelLogits:
+        """Read some tokens in each of these rows."""
 
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:
         """Apply the repeat penalty in place, once to each entry however often it is named."""

@@ -36,17 +36,14 @@ class TorchLogits(NamedTuple):
     def fetch(self, values: Tensor) -> Callable[[], NDArray[Any]]:
         return to_host(values)
 
-    def labels(self, rows: Indices, pairs: Indices) -> LabelLogits:
+    def labels(self, rows: Indices, tokens: Indices) -> LabelLogits:
         row = self.put(rows)
-        raw = self.values[row[:, None], self.put(pairs)]
+        raw = self.values[row[:, None], self.put(tokens)]
         top = _top_k(self.values, TOP_LOGPROBS)[0]
-        peak, least = top.amax(1, keepdim=True), top.amin(1)
-        total = (self.values - peak).exp_().sum(1)[row]
-        mass = (raw.double() - peak[row]).exp().sum(1) / total
-        censored = least[row] > raw.amin(1)
-        return LabelLogits(
-            raw.numpy(force=True), mass.numpy(force=True), censored.numpy(force=True)
-        )
+        peak, least = top.amax(1, keepdim=True), top.amin(1, keepdim=True)
+        log_total = (self.values - peak).exp_().sum(1).double().log() + peak[:, 0]
+        read = raw, log_total[row], least[row] > raw
+        return LabelLogits(*(values.numpy(force=True) for values in read))
 
     @torch.inference_mode()
     def penalize(self, rows: Indices, tokens: Tokens, penalty: float) -> None:

@@ -12,7 +12,9 @@ from dyadlab.importing.formats.json_files import read_json
 from dyadlab.importing.formats.spreadsheets import read_delimited, read_workbook
 from dyadlab.importing.formats.statistics_files import SUFFIXES as STATISTICS
 from dyadlab.importing.formats.statistics_files import read_statistics
-from dyadlab.importing.layouts.otree import is_wide_export, unstacked
+from dyadlab.importing.layouts.by_round import has_column_per_round, stacked
+from dyadlab.importing.layouts.nested import with_fields
+from dyadlab.importing.layouts.otree import is_app_export, is_wide_export, of_one_app, unstacked
 from dyadlab.importing.options import Options
 from dyadlab.importing.table import ROW, Table, check_rows, headed, some
 from dyadlab.old_results import read_cell
@@ -87,12 +89,22 @@ def read_table(path: Path, options: Options) -> Table:
         table = read_statistics(path, options)
     else:
         table = read_delimited(path, options)
-    return unstacked(path, table, options) if is_wide_export(table, options) else table
+    if is_wide_export(table, options):
+        return unstacked(path, table, options)
+    if is_app_export(table):
+        return of_one_app(table)
+    if has_column_per_round(table, options):
+        return stacked(path, table, options)
+    return with_fields(table, options)
 
 
 def _read_parquet(path: Path) -> Table:
     is_ours = "cell" in (read_metadata(path) or {}) if path.suffix == ".parquet" else False
-    cells = read_cell(path)[0].lazy() if is_ours else pl.scan_parquet(path, glob=False)
+    cells = (
+        read_cell(path)[0].drop("policy", "message_sent", "value").lazy()
+        if is_ours
+        else pl.scan_parquet(path, glob=False)
+    )
     check_rows(path, cells.select(pl.len()).collect().item())
     schema, columns = cells.collect_schema(), []
     for index, dtype in enumerate(schema.dtypes()):

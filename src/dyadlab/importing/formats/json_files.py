@@ -77,6 +77,7 @@ class _Paths:
         self.options, self.nests = options, count()
         self.wanted = {n for role in ROLES for names in options.candidates(role) for n in names}
         self.stems, self.action_stems = _stems(self.wanted), _stems(options.action_names)
+        self.has_patterns = any("*" in name for name in self.wanted)
         self.names: dict[str, str] = {}  # every path met
         self.lists: set[str] = set()  # those that gave rows, each with a final dot
 
@@ -135,8 +136,8 @@ class _Paths:
 
     def _by_position(self, path: str, item: Any) -> Any:
         """Give a round that is written ["C", "D"] the fields 0 and 1."""
-        if isinstance(item, list) and len(item) != 2:
-            raise ValueError(f"an item of '{path}' is a list, but not a pair of moves")
+        if isinstance(item, list) and len(item) != self.options.players:
+            raise ValueError(f"an item of '{path}' is a list, but not one move for each player")
         return dict(enumerate(item)) if isinstance(item, list) else item
 
     def _flatten(
@@ -159,7 +160,7 @@ class _Paths:
                 self._flatten(_join(path, name), value, fields, lists)
         elif path and node is not None:
             self.names[path] = path
-            if is_wanted or self.options.other_columns or is_telling(path):
+            if is_wanted or self.options.other_columns or is_telling(path) or self.has_patterns:
                 fields[path] = json_text(node)
 
 

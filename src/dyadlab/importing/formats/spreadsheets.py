@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.files import decode
 from dyadlab.importing.formats.sections import Section, sections, title_above
+from dyadlab.importing.formats.workbook_size import within_limits
 from dyadlab.importing.formats.ztree import is_ztree_header, read_ztree
 from dyadlab.importing.layouts.otree import names_of_field
 from dyadlab.importing.options import Options
@@ -49,6 +51,11 @@ def read_delimited(path: Path, options: Options) -> Table:
     rows = {delimiter: partial(_split, data, delimiter) for delimiter in _KINDS}
     headers = _headers(rows, options)
     delimiter = max(headers, key=lambda each: headers[each][:2])
+    kind = _KINDS[delimiter]
+    if not headers[delimiter].names_action and (aligned := _aligned(data, options)):
+        data, delimiter, kind = aligned, "\t", "Columns aligned with spaces"
+        rows[delimiter] = partial(_split, data, delimiter)
+        headers = _headers({delimiter: rows[delimiter]}, options)
     index = headers[delimiter].row
     *above, header = islice(rows[delimiter](), index + 1)
     if is_ztree_header(header):
@@ -70,14 +77,25 @@ def read_delimited(path: Path, options: Options) -> Table:
     first = Section(title_above(above), header, cells[1:].with_row_index(ROW, index + 2))
     section, notes = _with_actions(path, first, options, options.sheet)
     _check_fields(path, section, delimiter)
-    return replace(headed(_KINDS[delimiter], section.rows.lazy(), section.header), notes=notes)
+    return replace(headed(kind, section.rows.lazy(), section.header), notes=notes)
+
+
+def _aligned(data: bytes, options: Options) -> bytes | None:
+    """Return text whose columns are aligned with spaces as TSV, if it then has a header."""
+    tabbed = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +| +$", b"", data))
+    header = _header(islice(_split(tabbed, "\t"), _NEAR_THE_TOP), options)
+    if not header.names_action:
+        return None
+    widths = {line.count(b"\t") + 1 for line in tabbed.splitlines()[header.row :] if line}
+    return tabbed if widths == {header.filled} else None  # an empty cell would shift the others
 
 
 def read_workbook(path: Path, options: Options) -> Table:
     import fastexcel
 
+    source, pruned = within_limits(path)
     try:
-        book = fastexcel.read_excel(path)
+        book = fastexcel.read_excel(source)
         sheets = {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in book.sheet_names
@@ -97,7 +115,9 @@ def read_workbook(path: Path, options: Options) -> Table:
         return read_ztree(path, cells.iter_rows(), replace(options, sheet=None))
     first = Section(title_above(above), header, cells[index + 1 :].with_row_index(ROW, index + 2))
     section, notes = _with_actions(path, first, options, None, in_workbook=True)
-    return replace(headed(f"Sheet '{name}'", section.rows.lazy(), section.header), notes=notes)
+    return replace(
+        headed(f"Sheet '{name}'", section.rows.lazy(), section.header), notes=notes + pruned
+    )
 
 
 def _split(data: bytes, delimiter: str) -> Iterator[Row]:

@@ -1,13 +1,11 @@
 """A row for each match, with its rounds in lists like `['C', 'D']` or in strings like `CCDC`."""
 
-import ast
-import json
-import warnings
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
+from dyadlab.importing.layouts.nested import parsed
 from dyadlab.importing.layouts.roles import Roles
 from dyadlab.importing.options import NUMBERS, PER_SEAT, TEXTS, Options
 from dyadlab.importing.table import ROW, NoRounds, as_text, json_text
@@ -33,7 +31,7 @@ def kind_of_sequence(cells: pl.DataFrame, roles: Roles, options: Options) -> Kin
     if not given and len(letters) > 2:
         return None
     # With nothing to name the match or the player, CD may as well be one round of both.
-    shortest = 2 if roles.keys() & {"dyad", "seat", "subject"} or len(roles["action"]) == 2 else 3
+    shortest = 2 if roles.keys() & {"dyad", "seat", "subject"} or len(roles["action"]) > 1 else 3
     return "string" if any(len(t) >= shortest and set(t) <= letters for t in texts) else None
 
 
@@ -122,13 +120,6 @@ def _texts(path: Path, turns: pl.DataFrame, name: str) -> pl.Series:
 
 
 def _parsed(text: str) -> list[str | None] | None:
-    """Parse a list as JSON or Python writes it. `literal_eval` runs nothing."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of unknown escapes
-                items = parse(text)
-            if isinstance(items, list | tuple):
-                return [None if x is None else json_text(x).strip() or None for x in items]
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
+    if not isinstance(items := parsed(text), list | tuple):
+        return None
+    return [None if item is None else json_text(item).strip() or None for item in items]

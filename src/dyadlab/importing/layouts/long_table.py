@@ -1,6 +1,8 @@
 """One file, in whichever layout, as the long table: a row for each player and round."""
 
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,8 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.formats.files import read_table
 from dyadlab.importing.layouts import lists
+from dyadlab.importing.layouts.logs import rows_of_play
+from dyadlab.importing.layouts.nested import with_column_per_player, with_inner_lists
 from dyadlab.importing.layouts.other_columns import OTHER
 from dyadlab.importing.layouts.people import paired
 from dyadlab.importing.layouts.roles import FILE, Roles, find_roles, missing
@@ -16,7 +20,14 @@ from dyadlab.importing.meaning import doubts
 from dyadlab.importing.meaning.actions import DRAWN
 from dyadlab.importing.options import NAMING, PEOPLE, Options, is_telling
 from dyadlab.importing.table import NEST, ROW, NoRounds, Table, as_text, by_value
-from dyadlab.importing.values import cleaned, joined, refuse, spellings, whole_numbers
+from dyadlab.importing.values import (
+    cleaned,
+    joined,
+    refuse,
+    spellings,
+    whole_numbers,
+    without_words,
+)
 from dyadlab.results import CELL
 from dyadlab.study.catalogue import Titles
 
@@ -30,18 +41,53 @@ class Reading(NamedTuple):
     titles: Titles
     skipped: int  # matches without rounds
     notes: list[str]
+    columns: Collection[str]
 
 
 def read_turns(path: Path, options: Options) -> tuple[pl.DataFrame, Reading]:
     table = read_table(path, options)
     roles = find_roles(path, table, options)
-    cells = _filled_rows(path, table, roles, options)
+    with saying_what_was_understood(f"{table.kind}; {roles_text(_as_spelled(table, roles))}"):
+        return _long_table(path, table, roles, options)
+
+
+def _as_spelled(table: Table, roles: Roles) -> Roles:
+    return {role: [table.names.get(n, n) for n in names] for role, names in roles.items()}
+
+
+def roles_text(roles: Roles) -> str:
+    named = (
+        role if names == [role] else f"{role}={','.join(names)}" for role, names in roles.items()
+    )
+    return "; ".join(named)
+
+
+@contextmanager
+def saying_what_was_understood(understood: str) -> Iterator[None]:
+    """Add to any refusal how the file had been read until then, since a wrong guess may be why."""
+    try:
+        yield
+    except NoRounds:
+        raise
+    except DyadlabError as error:
+        raise DyadlabError(f"{error}\nUnderstood so far: {understood}.") from None
+
+
+def _long_table(
+    path: Path, table: Table, roles: Roles, options: Options
+) -> tuple[pl.DataFrame, Reading]:
+    cells, left_out = rows_of_play(_filled_rows(path, table, roles, options), roles)
+    if cells.is_empty():
+        raise NoRounds(f"{path} has no row with a choice.")
+    read = {name for names in roles.values() for name in names}
+    cells, roles = with_column_per_player(path, with_inner_lists(cells, roles), roles, options)
     roles = doubts.without_match_numbers(cells, roles, options)
     if sequence := lists.kind_of_sequence(cells, roles, options):
         lists.check_one_match_a_row(path, cells, roles)
         roles = lists.roles_of_a_match(cells, roles, options)
     used = {name for names in roles.values() for name in names}
-    ignored = [name for name in table.names if name not in used]
+    split = {name for name in read if f"{name}.0" in used}
+    ignored = [name for name in table.names if name not in used | split]
     turns = _one_seat_a_row(cells, roles, ignored if options.other_columns else [])
     titles, skipped = spellings(turns), table.skipped
 
@@ -49,27 +95,31 @@ def read_turns(path: Path, options: Options) -> tuple[pl.DataFrame, Reading]:
     if sequence:
         turns, empty = lists.unrolled(path, turns, sequence)
         skipped += empty
-    turns = _with_rounds(path, table, cleaned(path, turns), options)
+    turns = _with_rounds(path, table, cleaned(path, without_words(turns, options.missing)), options)
     if "round" not in roles and not sequence:
         doubts.check_order(path, cells, roles, ignored, options)
     if "round" not in roles and (sequence == "list" or NEST in turns):
         doubts.check_pairs(path, turns, roles, options)
-    notes = [*table.notes, *doubts.about_file(path, cells, roles, ignored, options)]
+    notes = [*table.notes, *left_out, *doubts.about_file(path, cells, roles, ignored, options)]
     if "dyad" not in turns and not roles.keys() & {"partner", "group"}:
         turns = _with_numbered_matches(path, turns)
     if "subject" in turns:
-        turns, unpaired = paired(path, turns)
+        turns, unpaired = paired(path, turns, options.players)
         notes += unpaired
+    if roles.get("seat") == roles.get("player", ()):
+        turns = _with_namesakes_apart(turns, options.players)
     if "seat" not in turns:
         turns = turns.with_columns(seat=pl.lit("0", pl.Categorical))
     doubts.check_independence(path, cells, turns, ignored, options)
 
-    unit = ("each " if len(roles["action"]) == 2 else "each player and ") + (
+    unit = ("each " if len(roles["action"]) > 1 else "each player and ") + (
         f"match, with its actions as a {sequence}" if sequence else "round"
     )
-    spelled = {role: [table.names.get(n, n) for n in names] for role, names in roles.items()}
+    spelled = _as_spelled(table, roles)
     unused = [table.names[name] for name in ignored]
-    reading = Reading(f"{table.kind}, a row for {unit}", spelled, unused, titles, skipped, notes)
+    reading = Reading(
+        f"{table.kind}, a row for {unit}", spelled, unused, titles, skipped, notes, table.names
+    )
     return turns.drop(NEST, "partner", "group", strict=False), reading
 
 
@@ -128,6 +178,17 @@ def _one_seat_a_row(cells: pl.DataFrame, roles: Roles, others: list[str]) -> pl.
     return pl.concat(
         side.with_columns(seat=pl.lit(str(seat), pl.Categorical)) for seat, side in enumerate(sides)
     )
+
+
+def _with_namesakes_apart(turns: pl.DataFrame, players: int) -> pl.DataFrame:
+    """Where a model plays itself under one name, seat its rows of each round in their order."""
+    match = [*CELL, "dyad"]
+    is_self_play = (pl.n_unique("seat") == 1).over(match) & (pl.len() == players).over(
+        *match, "round"
+    )
+    number = pl.int_range(pl.len()).over(*match, "round").cast(pl.String)
+    seat = pl.when(is_self_play.all().over(match)).then(number).otherwise(as_text("seat"))
+    return turns.with_columns(seat=seat.cast(pl.Categorical))
 
 
 def _with_known_matches(

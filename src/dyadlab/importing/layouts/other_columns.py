@@ -8,7 +8,16 @@ from dyadlab.importing.table import as_text, by_value
 from dyadlab.importing.values import BLANK
 
 OTHER = "other:"  # until the end, so that no step takes one for its own
-_IN_RESULTS = ["truncated", "censored", "logit_a", "logit_b", "prompt_hash", "layer", "arm"]
+_IN_RESULTS = [
+    "truncated",
+    "censored",
+    "logit_a",
+    "logit_b",
+    "prompt_hash",
+    "layer",
+    "arm",
+    "dyad_id",
+]
 
 
 def with_other_columns(turns: pl.DataFrame) -> pl.DataFrame:
@@ -21,7 +30,7 @@ def with_other_columns(turns: pl.DataFrame) -> pl.DataFrame:
         return turns
     ours = turns.drop(others)
     working = annotate(ours.head(1).cast({pl.Categorical: pl.String})).columns
-    taken = {*ROLES, *_IN_RESULTS, *working}
+    taken = {*ours.columns, *ROLES, *_IN_RESULTS, *working}
     columns = []
     for other in others:
         name = other.removeprefix(OTHER)

@@ -1,4 +1,4 @@
-"""oTree's wide export: a row a participant, and columns named `app.round.player.field`."""
+"""oTree's exports: the wide one, with columns named `app.round.player.field`, and an app's."""
 
 import re
 from dataclasses import replace
@@ -48,13 +48,25 @@ def unstacked(path: Path, table: Table, options: Options) -> Table:
         ),
         how="diagonal",
     )
+    return _as_one_app(table, cells, "oTree's wide export")
+
+
+def is_app_export(table: Table) -> bool:
+    return {"participant.code", _ROUND} <= table.names.keys()
+
+
+def of_one_app(table: Table) -> Table:
+    return _as_one_app(table, table.cells.collect(), "oTree's export of one app")
+
+
+def _as_one_app(table: Table, cells: pl.DataFrame, kind: str) -> Table:
     # oTree fills in a payoff of 0 where an app sets none.
     payoffs = cells.get_column("player.payoff", default=pl.Series([""])).cast(pl.String)
     if not payoffs.str.contains("[1-9]").any():
         cells = cells.drop("player.payoff", strict=False)
     return replace(
         table,
-        kind="oTree's wide export",
+        kind=kind,
         cells=cells.lazy(),
         names={name: table.names.get(name, name) for name in cells.columns[1:]},
         prefixes=("player.", "group.", "subsession.", "participant.", "session.config.", ""),

@@ -1,4 +1,4 @@
-"""A row for each person: which two of them make a dyad."""
+"""A row for each person: which of them make a dyad."""
 
 from pathlib import Path
 
@@ -12,24 +12,24 @@ from dyadlab.results import CELL
 _MATCH = [name for name in (*CELL, "dyad") if name != "model"]
 
 
-def paired(path: Path, turns: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+def paired(path: Path, turns: pl.DataFrame, players: int) -> tuple[pl.DataFrame, list[str]]:
     """Give every subject a dyad and a seat, with a note on those left without a partner."""
     if "dyad" not in turns:
         turns = turns.with_columns(dyad=pl.lit(None, pl.String))
     if "group" in turns:
-        turns = _by_group(path, turns)
+        turns = _by_group(path, turns, players)
     elif "partner" in turns:
         turns = _by_partner(path, turns)
     elif "seat" not in turns:
-        turns = _by_match(path, turns)
+        turns = _by_match(path, turns, players)
     else:
         return turns, []
-    # Where an id has more than two subjects over all models, it starts again for each.
-    two_models = turns.select((pl.n_unique("subject").over(_MATCH) <= 2).all()).item()
+    # Where an id has too many subjects over all models, it starts again for each.
+    two_models = turns.select((pl.n_unique("subject").over(_MATCH) <= players).all()).item()
     match = _MATCH if two_models else [*CELL, "dyad"]
     if "seat" not in turns:
-        second = as_text("subject") != as_text("subject").min().over(match)
-        turns = turns.with_columns(seat=second.cast(pl.UInt8).cast(pl.String))
+        seat = as_text("subject").rank("dense").over(match) - 1
+        turns = turns.with_columns(seat=seat.cast(pl.String))
     people = turns.group_by(match).agg(pl.n_unique("subject"))["subject"]
     note = (
         f"{path}: in {(people == 1).sum():,} of {len(people):,} matches the partner's own rows "
@@ -48,10 +48,10 @@ def _by_partner(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
     return turns.with_columns(dyad=pair)
 
 
-def _by_group(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
-    """Pair subjects by their group.
+def _by_group(path: Path, turns: pl.DataFrame, players: int) -> pl.DataFrame:
+    """Match subjects by their group.
 
-    Groups may be drawn anew at any round. A match lasts while two people stay together.
+    Groups may be drawn anew at any round. A match lasts while its people stay together.
     """
     # Those who never came are parked in a group too.
     turns = turns.filter(pl.col("action").is_not_null().any().over(*_MATCH, "subject"))
@@ -61,16 +61,17 @@ def _by_group(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
     refuse(
         path,
         turns,
-        in_group & (subject.n_unique().over(group) > 2),
-        "group {group} has more than two subjects in round {round}. Name the column that pairs "
-        "them with --column partner=NAME or --column group=NAME. If their numbers repeat between "
-        "sessions or matches, add --column dyad=NAME",
+        in_group & (subject.n_unique().over(group) > players),
+        f"group {{group}} has more than {players} subjects in round {{round}}. If groups are "
+        "larger, give --players. Otherwise name the column that pairs them with --column "
+        "partner=NAME or --column group=NAME. If their numbers repeat between sessions or "
+        "matches, add --column dyad=NAME",
     )
-    low, high = subject.min().over(group), subject.max().over(group)
-    other = pl.when(subject == low).then(high).otherwise(low)
-    turns = _by_partner(
-        path, turns.with_columns(partner=pl.when(in_group, low != high).then(other))
+    members = pl.when(in_group).then(subject.unique().sort().str.join(" / ").over(group))
+    match = pl.concat_str(
+        as_text("dyad"), members.otherwise(subject), separator=" / ", ignore_nulls=True
     )
+    turns = turns.with_columns(dyad=match)
     turns = turns.sort("round", maintain_order=True)
     meets = (pl.col("round").diff() > 1).fill_null(True)
     turns = turns.with_columns(start=pl.when(meets).then("round").forward_fill().over(_MATCH))
@@ -78,16 +79,16 @@ def _by_group(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
     return turns.with_columns(dyad=joined(["dyad", "start"]), round=rounds).drop("start")
 
 
-def _by_match(path: Path, turns: pl.DataFrame) -> pl.DataFrame:
+def _by_match(path: Path, turns: pl.DataFrame, players: int) -> pl.DataFrame:
     """Pair subjects by their match's id, unless it only counts each subject's own matches."""
-    crowded = pl.col("subject").n_unique().over(*CELL, "dyad") > 2
+    crowded = pl.col("subject").n_unique().over(*CELL, "dyad") > players
     if "partner_action" not in turns:
         refuse(
             path,
             turns,
             crowded,
-            "match {dyad} has more than two subjects. Say who played whom with --column "
-            "partner=NAME, or add to the match's id, as in --column dyad=MATCH,GROUP",
+            f"match {{dyad}} has more than {players} subjects. Give --players, say who played whom "
+            "with --column partner=NAME, or add to the match's id, as in --column dyad=MATCH,GROUP",
         )
     if turns.select(crowded.any()).item():
         return turns.with_columns(dyad=joined(["subject", "dyad"]))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.options import NAMING, NUMBERS, PER_SEAT, ROLES, TEXTS, Options
-from dyadlab.importing.table import NoRounds, Table, some
+from dyadlab.importing.table import NoActions, NoRounds, Table, some
 
 Roles = dict[str, list[str]]
 FILE = "file"  # stands for the file's name, where no column is called so
@@ -19,21 +19,28 @@ def find_roles(path: Path, table: Table, options: Options) -> Roles:
             error = missing(path, table, role, next(n for n in names if not _column(table, n)))
             has_actions = any(_column(table, name) for name in options.action_names)
             is_one_record = table.kind == "JSON" and table.cells.collect().height <= 1
-            raise NoRounds(error) if is_one_record and not has_actions else error
+            if has_actions:
+                raise error
+            raise NoRounds(error) if is_one_record else NoActions(str(error), table.names.keys())
     for name in (name for names in roles.values() for name in names):
         if f"{name}#2" in table.names:
             raise DyadlabError(f"{path} has two columns named '{name}'. Rename one.")
     seats = len(roles["action"])
+    if seats not in (1, options.players):
+        raise DyadlabError(
+            f"{path}: the actions come from {seats} columns, and a match has {options.players} "
+            f"players. If each column is a player's, add --players {seats}."
+        )
     if "seat" not in roles | options.mapped and "subject" not in roles and seats == 1:
         roles |= {"seat": roles["player"]} if "player" in roles else {}
     for role, names in list(roles.items()):
-        most = min(seats, 2) if role in PER_SEAT else 2 if role == "labels" else 1
+        most = seats if role in PER_SEAT else 2 if role == "labels" else 1
         too_many = role not in NAMING and len(names) > most
         if too_many and role in options.mapped:
             raise DyadlabError(f"{path}: '{role}' can't come from {len(names)} columns here.")
         # One payoff column beside two action columns belongs to neither player for sure.
-        too_few = role in PER_SEAT and role != "error" and len(names) < seats
-        if too_many or too_few or (role == "seat" and seats == 2):
+        too_few = role in PER_SEAT and role not in ("error", "player") and len(names) < seats
+        if too_many or too_few or (role == "seat" and seats > 1):
             del roles[role]
     if "partner" in roles:
         roles.pop("group", None)
@@ -81,8 +88,12 @@ def _column(table: Table, name: str) -> str:
 
 def _check_people(path: Path, roles: Roles) -> None:
     subject = roles.get("subject", [])
-    if len(roles["action"]) == 2:
-        if len(subject) not in (0, 2) or roles.keys() & {"partner", "group", "partner_action"}:
+    if len(roles["action"]) > 1:
+        if len(subject) not in (0, len(roles["action"])) or roles.keys() & {
+            "partner",
+            "group",
+            "partner_action",
+        }:
             raise DyadlabError(
                 f"{path}: where a row is one subject's, give its own move as --column action=NAME "
                 "and the other as --column partner_action=NAME. Where a row is a pair's, name "

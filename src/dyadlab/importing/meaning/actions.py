@@ -1,14 +1,16 @@
-"""The files' labels as the actions A and B."""
+"""The files' labels as the actions A, B, C… or as numbers."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.meaning.cooperation import better_paid, ordered_by_words
-from dyadlab.importing.table import as_text, by_value
+from dyadlab.importing.table import as_text, by_value, some
 from dyadlab.importing.values import BLANK, fold, folded, refuse
 from dyadlab.results import CELL
+from dyadlab.study.games.moves import LETTERS, is_number
 
 DRAWN = ("drawn_a", "drawn_b")  # the columns of labels that differ from match to match
 _MOVES = ("action", "partner_action", "intended_action")
@@ -32,7 +34,7 @@ def with_gaps(turns: pl.DataFrame, actions: Sequence[str] | None) -> tuple[pl.Da
 def with_actions(
     turns: pl.DataFrame, actions: Sequence[str] | None
 ) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """Return the turns with the actions A and B, the labels that stand for those, and any note."""
+    """Return the turns with our actions, the labels that stand for those, and any note."""
     played = pl.col("action").is_not_null() | _failed(turns)
     if not turns.select(played.all()).item():  # or a later round would pass for the first
         turns = turns.with_columns(first_round=pl.min("round").over(*CELL, "dyad")).filter(played)
@@ -42,9 +44,14 @@ def with_actions(
         first, second = (pl.lit(by_value(turns[name], folded(name))) for name in DRAWN)
         refuse("", turns, (first == second).fill_null(True), "two different labels are needed")
         known = " and ".join(f"'{{{name}}}'" for name in DRAWN)
-        return _relabelled(turns, first, second, known).drop(DRAWN), [], []
+        return _relabelled(turns, [first, second], known).drop(DRAWN), [], []
+    if actions is not None and (numbers := numbers_in(actions)):
+        return _with_numbers(turns, numbers), [], []
     if actions is not None:
-        return _with_labels(turns, labels := _given(actions)), labels, []
+        turns = _with_labels(turns, labels := _given(actions))
+        if len(labels) > 2:  # none of which need be cooperation
+            turns = turns.with_columns(_named(actions[0].strip(), actions[1].strip()))
+        return turns, labels, []
     labels = _commonest(turns)
     if by_words := ordered_by_words(labels):
         return _with_labels(turns, by_words), by_words, []
@@ -70,8 +77,11 @@ def _by_payoffs(
         f"Nothing shows which action is cooperation, so the report speaks of '{a}' (A) and '{b}' "
         "(B). To say which, give --actions with the cooperative one first."
     )
-    named = {"label_a": pl.lit(a, pl.Categorical), "label_b": pl.lit(b, pl.Categorical)}
-    return relabelled.with_columns(**named), labels, [] if labels == ["a", "b"] else [note]
+    return relabelled.with_columns(_named(a, b)), labels, [] if labels == ["a", "b"] else [note]
+
+
+def _named(a: str, b: str) -> list[pl.Expr]:
+    return [pl.lit(a, pl.Categorical).alias("label_a"), pl.lit(b, pl.Categorical).alias("label_b")]
 
 
 def _failed(turns: pl.DataFrame) -> pl.Expr:
@@ -83,27 +93,74 @@ def _spellings(turns: pl.DataFrame) -> dict[str, str]:
     return dict(written.select(folded("action"), written="action").iter_rows())
 
 
+def numbers_in(actions: Sequence[str]) -> Sequence[int]:
+    """Return the numbers that --actions gives, as in 0..20 or 0,50,100. Two numbers are labels."""
+    names = [action.strip() for action in actions]
+    if len(names) == 1 and (ends := re.fullmatch(r"(-?\d{1,9}) ?\.\. ?(-?\d{1,9})", names[0])):
+        if int(ends[1]) >= int(ends[2]):
+            raise DyadlabError(f"--actions {names[0]} needs its lower end first.")
+        return range(int(ends[1]), int(ends[2]) + 1)
+    return sorted(map(int, names)) if len(names) > 2 and all(map(is_number, names)) else ()
+
+
+def _with_numbers(turns: pl.DataFrame, numbers: Sequence[int]) -> pl.DataFrame:
+    """Write each number as dyadlab does, and the lowest for an unusable answer."""
+    failed = _failed(turns)
+    for name in (name for name in _MOVES if name in turns):
+        number = pl.lit(by_value(turns[name], folded(name).cast(pl.Int64, strict=False)))
+        is_valid = number.is_between(numbers[0], numbers[-1])
+        if not isinstance(numbers, range):
+            is_valid = number.is_in(numbers)
+        refuse(
+            "",
+            turns,
+            pl.col(name).is_not_null() & ~is_valid.fill_null(False) & ~failed,
+            f"'{{{name}}}' is not one of the whole numbers of --actions. If it marks a missed "
+            f"choice, add --missing '{{{name}}}'",
+        )
+        scored = pl.when(failed & (name == "action")).then(numbers[0]).when(is_valid).then(number)
+        turns = turns.with_columns(scored.cast(pl.String).cast(pl.Categorical).alias(name))
+    return turns.with_columns(value=as_text("action").cast(pl.Int64))
+
+
 def _with_labels(turns: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
     known = " and ".join(f"'{label}'" for label in labels).replace("{", "{{").replace("}", "}}")
-    return _relabelled(turns, pl.lit(labels[0]), pl.lit(labels[1]), known)
+    return _relabelled(turns, list(map(pl.lit, labels)), known)
 
 
-def _relabelled(turns: pl.DataFrame, first: pl.Expr, second: pl.Expr, known: str) -> pl.DataFrame:
-    """Write A for the first label and B for the second, and B for an unusable answer."""
+def _relabelled(turns: pl.DataFrame, labels: Sequence[pl.Expr], known: str) -> pl.DataFrame:
+    """Write A for the first label, B for the second and so on, and B for an unusable answer."""
     failed = _failed(turns)
     for name in (name for name in _MOVES if name in turns):
         label = pl.lit(by_value(turns[name], folded(name)))
-        third = (label != first) & (label != second) & ~failed
-        refuse("", turns, third, f"'{{{name}}}' is a third action, beside {known}")
-        action = pl.when(label == first).then(pl.lit("A")).when(label == second).then(pl.lit("B"))
+        action = pl.coalesce(
+            pl.when(label == each).then(pl.lit(letter)) for letter, each in zip(LETTERS, labels)
+        )
+        if len(strangers := turns.filter(label.is_not_null() & action.is_null() & ~failed)):
+            further = "a third" if len(labels) == 2 else "a further"
+            problem = f"'{{{name}}}' is {further} action, beside {known}. {_advice(turns, name)}"
+            refuse("", strangers, pl.lit(True), problem)
         scored = pl.when(failed & (name == "action")).then(pl.lit("B")).otherwise(action)
         turns = turns.with_columns(scored.cast(pl.Categorical).alias(name))
     if "partner_action" in turns:
         _check_partners(turns.with_columns(failed=failed))
     if "message" in turns and "presentation" not in turns:  # messages name actions by these
-        shown = pl.format("A={} B={}", *map(_as_written, (first, second)))
+        shown = pl.format("A={} B={}", *map(_as_written, labels[:2]))
         turns = turns.with_columns(presentation=shown.cast(pl.Categorical))
     return turns
+
+
+def _advice(turns: pl.DataFrame, name: str) -> str:
+    """Name the options for a file that has more actions than were expected."""
+    every = turns.select(pl.col(name).filter(~_failed(turns)).unique()).select(folded(name))
+    words = sorted(every[name].drop_nulls().unique())
+    actions = some(words, len(LETTERS)).replace(", ", ",").replace("{", "{{").replace("}", "}}")
+    if all(map(is_number, words)):
+        actions = f"{min(map(int, words))}..{max(map(int, words))}"
+    return (
+        f"If it marks a missed choice, add --missing '{{{name}}}'. If the game has more actions, "
+        f"give --actions '{actions}'"
+    )
 
 
 def _as_written(label: pl.Expr) -> pl.Expr:
@@ -114,9 +171,10 @@ def _as_written(label: pl.Expr) -> pl.Expr:
 
 def _given(actions: Sequence[str]) -> list[str]:
     labels = [fold(label) for label in actions]
-    if len(set(labels)) != 2 or len(labels) != 2:
+    if not 2 <= len(set(labels)) == len(labels) <= len(LETTERS):
         raise DyadlabError(
-            "--actions needs two different labels, the cooperative one first: --actions C,D."
+            "--actions needs two different labels, the cooperative one first, as in C,D; or up to "
+            f"{len(LETTERS)}, as in r,p,s; or a range of numbers, as in 0..20."
         )
     return labels
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from dyadlab.errors import DyadlabError
-from dyadlab.importing.table import by_value
+from dyadlab.importing.table import as_text, by_value
 from dyadlab.importing.values import folded
 from dyadlab.results import CELL
 
@@ -14,8 +14,11 @@ _ROUND = pl.col("round")
 
 
 def with_outcomes(turns: pl.DataFrame) -> pl.DataFrame:
-    """Return each turn's payoff, its `own` action and, if known, the `other` player's."""
+    """Return each turn's payoff, its `own` action and, if known, the `other` players'."""
     rows = turns.select(*_AGENT, "round", "payoff", own=_label(turns, "action"))
+    if rows.select(pl.max("seat") > 1).item():  # a group's outcome is all that was played
+        played = as_text("own").sort().str.join(" ").over(*_DYAD, "round")
+        return rows.with_columns(other=played)
     partners = rows.select(*_DYAD, "round", seat=1 - pl.col("seat"), other="own")
     rows = rows.join(partners, [*_AGENT, "round"], "left", maintain_order="left")
     if "partner_action" in turns:

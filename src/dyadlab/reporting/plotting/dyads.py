@@ -6,7 +6,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from dyadlab.analysis.inference.pooling import ALL
-from dyadlab.analysis.measuring.measures import Measure
+from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import marks
 from dyadlab.reporting.wording import UNPOOLED, Row

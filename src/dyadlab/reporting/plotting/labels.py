@@ -7,10 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dyadlab.analysis.measuring.measures import Measure, excess_switching
+from dyadlab.analysis.measuring.arms import scales
+from dyadlab.analysis.measuring.measure import Measure
+from dyadlab.analysis.measuring.measures import excess_switching, mean_action
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting.marks import Style, treatment_style, zero_line
+from dyadlab.reporting.plotting.theory import EQUILIBRIUM, STYLE
 from dyadlab.reporting.wording import in_sentence
+from dyadlab.study.games.shape import Shape
 
 Legend = Mapping[str, Style]
 POINTS = "percentage points"
@@ -53,20 +57,34 @@ def label_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.set_axisbelow(True)
 
 
-def set_scale(axes: Axes, measure: Measure, across: bool = False) -> None:
-    """Give a share its whole range, so that no small gap looks large."""
-    if measure.name == excess_switching.name:
+def set_scale(
+    axes: Axes, measure: Measure, across: bool = False, shape: Shape | None = None
+) -> None:
+    """Give a share or an action its whole range, so that no small gap looks large."""
+    axis, span = "x" if across else "y", shape and measure.span_in(shape)
+    if measure.base == excess_switching.name:
         zero_line(axes, across)
+    elif measure.base == mean_action.name and span:
+        low, high = int(span.first), int(span.last)
+        margin = max(0.04 * (high - low), 0.6 if across else 0.1)
+        axes.set(**{f"{axis}lim": (low - margin, high + margin)})
     elif measure.is_share:
-        axis = "x" if across else "y"
         axes.set(**{f"{axis}lim": (-3, 103), f"{axis}ticks": range(0, 101, 25)})
 
 
 def legend(figure: Figure, entries: Legend, columns: int = 4) -> None:
     handles = [Line2D([], [], ls="", label=label, **style) for label, style in entries.items()]
+    if any(line.get_label() == EQUILIBRIUM for axes in figure.axes for line in axes.lines):
+        handles.append(Line2D([], [], label=EQUILIBRIUM, **STYLE))
     figure.legend(handles=handles, loc="outside upper right", ncols=min(len(handles), columns))
 
 
 def treatment_legend(figure: Figure, report: Report, treatments: Sequence[str]) -> None:
     styles = {report.title("treatment", t): treatment_style(t, treatments) for t in treatments}
     legend(figure, styles)
+
+
+def has_one_scale(report: Report, measure: Measure) -> bool:
+    """Say whether panels of different games may share an axis of this measure."""
+    games = frozenset((game, shape) for (_, game), shape in report.shapes.items())
+    return measure.is_share or len(scales(measure, games)) < 2

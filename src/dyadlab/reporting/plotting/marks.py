@@ -60,6 +60,8 @@ def estimates(
 
     Values run upwards, or `across`. Given a `verdict` column, only those that pass are filled.
     """
+    if table.is_empty():
+        return
     at, colour = np.fromiter(places, float), style["color"]
     value = scale * table[column].cast(pl.Float64).to_numpy()
     if interval(column)[1] in table:

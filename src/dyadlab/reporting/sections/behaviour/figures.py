@@ -9,15 +9,19 @@ from matplotlib.figure import Figure
 
 from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.inference.verdicts import PASSING
+from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.analysis.measuring.measures import (
-    Measure,
+    best_reply,
+    coordination,
+    efficiency,
     excess_switching,
+    inequality,
     payoff,
     rate_a,
     rate_aa,
 )
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.plotting import labels, marks
+from dyadlab.reporting.plotting import labels, marks, theory
 from dyadlab.reporting.plotting.dyads import levels_with_dyads
 from dyadlab.reporting.plotting.panels import panel_grid, placeholder, room_for, wrapped_panels
 from dyadlab.reporting.plotting.rasters import draw_raster, explain_rasters
@@ -45,9 +49,13 @@ def switching(report: Report) -> Figure:
         return placeholder(_NO_LEVELS)
     games, models, treatments = (distinct(levels, c) for c in ("game", "model", "treatment"))
     height = 0.6 + len(models) * max(0.6, 0.22 * len(treatments))
-    figure, panels = wrapped_panels(len(games), 1.6 if len(games) > 2 else 3, height)
+    width, is_shared = 1.6 if len(games) > 2 else 3, labels.has_one_scale(report, measure)
+    figure, panels = wrapped_panels(len(games), width, height, sharex=is_shared)
     for axes, game in zip(panels, games):
         _forest(axes, report, levels, measure, "model", game=game)
+        where = {"variant": levels["variant"][0], "game": game}
+        labels.set_scale(axes, measure, True, report.shapes[where["variant"], game])
+        theory.equilibrium_lines(axes, report, where, measure, across=True)
         axes.set_title(labels.heading(report, game=game, width=22))
     labels.label_x(figure, labels.level_label(measure))
     labels.treatment_legend(figure, report, treatments)
@@ -60,13 +68,23 @@ def outcomes(report: Report) -> Figure:
     if levels.is_empty():
         return placeholder(_NO_LEVELS)
     games, treatments = distinct(levels, "game"), distinct(levels, "treatment")
-    wanted = (rate_a, rate_aa, payoff, excess_switching)
-    measures = [measure for measure in wanted if measure.name in levels["measure"]]
+    wanted = [rate_a, rate_aa, payoff, excess_switching]
+    if not all(shape.is_two_by_two for shape in report.shapes.values()):
+        wanted = [efficiency, coordination, best_reply, payoff, inequality]
+    measures = [m for m in wanted if m.name in levels["measure"]]
+    measures = [measure for measure in measures if labels.has_one_scale(report, measure)]
+    if not measures:
+        return placeholder(
+            "The games have no outcome in common, and their payoffs have unlike scales."
+        )
     height = 0.4 + len(games) * max(0.6, 0.22 * len(treatments))
     margin = 1.2 + room_for((report.title("game", game) for game in games), 18)
     figure, panels = wrapped_panels(len(measures), 1.6, height, margin, sharex=False)
     for axes, measure in zip(panels, measures):
         _forest(axes, report, levels, measure, "game")
+        for row, game in enumerate(games):
+            where = {"variant": levels["variant"][0], "game": game}
+            theory.equilibrium_lines(axes, report, where, measure, row=row)
         axes.set_xlabel(labels.level_label(measure, "\n"))
     labels.treatment_legend(figure, report, treatments)
     return figure
@@ -139,10 +157,10 @@ def raster(report: Report) -> Figure:
         len(shown), width, 1.6 + 0.18 * len(varied), 0.3, 8, sharex=False, sharey=False
     )
     for axes, rows in zip(panels, shown):
-        draw_raster(axes, rows)
+        draw_raster(axes, rows, report.shapes[rows["variant"][0], rows["game"][0]])
         titles = (report.title(axis, rows[axis][0]) for axis in [*varied, "treatment"])
         axes.set_title("\n".join(textwrap.fill(title, letters) for title in titles), size="small")
-    explain_rasters(figure)
+    explain_rasters(figure, {report.shapes[rows["variant"][0], rows["game"][0]] for rows in shown})
     if len(shown) < len(arms):
         figure.supylabel("Only the first cells of the grid are shown", size="small")
     return figure

@@ -2,9 +2,19 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.inference.verdicts import PASSING
-from dyadlab.analysis.measuring.measures import excess_switching, payoff, rate_a, switching
+from dyadlab.analysis.measuring.measure import Measure
+from dyadlab.analysis.measuring.measures import (
+    OF_ACTIONS,
+    excess_switching,
+    measures_of,
+    payoff,
+    rate_a,
+    switching,
+)
 from dyadlab.analysis.report import Report
+from dyadlab.analysis.tables.warnings import abridged
 from dyadlab.reporting.wording import (
     POOLED,
     UNPOOLED,
@@ -21,36 +31,67 @@ from dyadlab.reporting.wording import (
 
 
 def findings(report: Report) -> Iterator[str]:
-    variants, measure = report["arms"]["variant"], report.measure
+    variants = report["arms"]["variant"]
     variant = "baseline" if "baseline" in variants else variants[0]
-    effects = report.effects(measure).filter(variant=variant)
-    if effects.is_empty():
+    if report.effects(report.measure).filter(variant=variant).is_empty():
         yield "There is no silent arm with another beside it, so the results are descriptive."
         yield from _levels(report, variant)
-    for row in effects.filter(model="all", **POOLED).iter_rows(named=True):
-        name = in_sentence(report.title("treatment", row["treatment"]))
-        if row["effect"] is None:
-            yield f"No cell can compare {name} with silent play: {row['reason']}."
-            continue
-        of_treatment = effects.filter(treatment=row["treatment"])
-        cells = of_treatment.filter(UNPOOLED)
-        where = counted(len(cells), "cell")
-        if row["cells"] < len(cells):
-            where = f"{row['cells']} of {where}"
-        yield (
-            f"{_claim(row, name, report.more)} {measure.title} was {level(row['silent'], measure)} "
-            f"when silent and {level(row['treated'], measure)} with {name}: an effect of "
-            f"{with_q(row, measure)}, over {where} and {row['n']:,} dyads."
-        )
-        if len(cells) > 1:
-            counts = cells.group_by("finding").len().sort("len", "finding", descending=True)
-            each = listing(f"{finding} in {count}" for finding, count in counts.iter_rows())
-            yield f"Cell by cell, after correction: {each}."
-        models = of_treatment.filter(pl.col("model") != "all", **POOLED)
-        if len(models) > 1:
-            yield f"By model: {'; '.join(_of_model(report, m) for m in models.to_dicts())}."
-        yield from _other_measures(report, row, name)
+    for measure, game in _headlines(report, variant):
+        effects = report.effects(measure).filter(variant=variant)
+        for row in effects.filter(model=ALL, game=game, context=ALL).iter_rows(named=True):
+            yield from _effect(report, measure, row, effects.filter(treatment=row["treatment"]))
     yield from _messages(report, variant)
+    yield from _theory(report, variant)
+
+
+def _headlines(report: Report, variant: str) -> Iterator[tuple[Measure, str]]:
+    """Yield the leading measure over all games, if they are of one kind, or each game's own."""
+    shapes = {game: shape for (name, game), shape in report.shapes.items() if name == variant}
+    if len({payoff.scale_in(*game) for game in shapes.items()}) == 1:
+        shapes = {ALL: next(iter(shapes.values()))}
+    for game, shape in shapes.items():
+        among = [report.measure] if shape.is_two_by_two else [report.measure, *OF_ACTIONS]
+        measures = measures_of([shape], among) or [rate_a]
+        for measure in sorted(
+            measures, key=lambda m: shape.spans.index(m.span_in(shape) or shape.spans[0])
+        ):
+            yield measure, game
+
+
+def _effect(report: Report, measure: Measure, row: Row, effects: pl.DataFrame) -> Iterator[str]:
+    name = in_sentence(report.title("treatment", row["treatment"]))
+    opening = "" if row["game"] == ALL else f"{report.title('game', row['game'])}: "
+    if row["effect"] is None:
+        yield f"{opening}No cell can compare {name} with silent play: {row['reason']}."
+        return
+    cells = effects.filter(*UNPOOLED, pl.lit(row["game"] == ALL) | (pl.col("game") == row["game"]))
+    where = counted(len(cells), "cell")
+    if row["cells"] < len(cells):
+        where = f"{row['cells']} of {where}"
+    yield (
+        f"{opening}{_claim(row, name, measure.in_terms_of(report.labels).more)} {measure.title} "
+        f"was {level(row['silent'], measure)} when silent and {level(row['treated'], measure)} "
+        f"with {name}: an effect of {with_q(row, measure)}, over {where} and {row['n']:,} dyads."
+    )
+    if len(cells) > 1:
+        counts = cells.group_by("finding").len().sort("len", "finding", descending=True)
+        each = listing(f"{finding} in {count}" for finding, count in counts.iter_rows())
+        yield f"Cell by cell, after correction: {each}."
+    models = effects.filter(pl.col("model") != ALL, **POOLED)
+    if len(models) > 1 and row["game"] == ALL:
+        yield f"By model: {'; '.join(_of_model(report, measure, m) for m in models.to_dicts())}."
+    if measure.name == report.measure.name:
+        yield from _other_measures(report, row, name)
+
+
+def _theory(report: Report, variant: str) -> Iterator[str]:
+    """Give the equilibria of the games beyond 2×2."""
+    for rows in report["equilibria"].filter(variant=variant).partition_by("game"):
+        game, note = rows.select("game", "note").row(0)
+        if (variant, game) in report.shapes and not report.shapes[variant, game].is_two_by_two:
+            pure = abridged((f"({actions})" for actions in rows["actions"].drop_nulls()), 7)
+            found = f"Pure equilibria of one round: {pure or 'none'}." if pure or not note else ""
+            yield " ".join(filter(None, [f"{report.title('game', game)}.", found, note]))
 
 
 def _messages(report: Report, variant: str) -> Iterator[str]:
@@ -69,11 +110,12 @@ def _messages(report: Report, variant: str) -> Iterator[str]:
 def _claim(row: Row, treatment: str, more: str) -> str:
     if row["verdict"] in PASSING:
         return f"With {treatment} there was {row['finding']} than in silent play."
-    return f"The test can't tell whether {treatment} changes {more}."
+    what = f"the rate of {more}" if more.startswith("“") else more
+    return f"The test can't tell whether {treatment} changes {what}."
 
 
-def _of_model(report: Report, row: Row) -> str:
-    effect = with_interval(row, "effect", *precision(report.measure))
+def _of_model(report: Report, measure: Measure, row: Row) -> str:
+    effect = with_interval(row, "effect", *precision(measure))
     detail = row["reason"] if row["effect"] is None else effect
     return f"{report.title('model', row['model'])}, {row['finding']} ({detail})"
 
@@ -98,7 +140,7 @@ def _levels(report: Report, variant: str) -> Iterator[str]:
     levels = report["levels"].filter(
         variant=variant, measure=measure.name, model="all", context="all"
     )
-    if levels["game"].n_unique() <= 2:  # one game, and its pool
+    if levels["game"].n_unique() <= 2 and ALL in levels["game"]:  # one game, and its pool
         levels = levels.filter(game="all")
     for row in levels.iter_rows(named=True):
         game = report.title("game", row["game"])

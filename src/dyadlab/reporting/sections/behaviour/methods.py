@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dyadlab.analysis.report import Report
 from dyadlab.money import money
 from dyadlab.reporting.wording import Row, in_sentence, listing
+from dyadlab.study.fields import listed
+from dyadlab.study.sweep import as_text
 
 _WELCH = "Welch's t, with half a pseudo-dyad added at each end of the scale"
 _REASONING = {"scratchpad": "wrote a private scratchpad", "native": "used its own thinking"}
@@ -25,21 +27,23 @@ def _play(report: Report, config: Row) -> Iterator[str]:
         listing(report.title(axis, name) for name in config[f"{axis}s"])
         for axis in ("model", "game", "context", "treatment")
     )
-    seats = "in both seats"
+    is_pair = all(shape.seats == 2 for shape in report.shapes.values())
+    seats = "in both seats" if is_pair else "in all seats"
     if config["opponent"]:
-        seats = f"against {report.title('model', config['opponent'])}"
+        seats = f"against {listing(report.title('model', n) for n in listed(config['opponent']))}"
     exception = ", not in every combination" if config["exclude"] else ""
     yield (
         f"{models} played {games} {seats}, in the contexts {contexts}, under the treatments "
         f"{treatments}{exception}. Each cell had {config['dyads']} dyads of {_length(config)}"
     )
+    yield from _games(report)
     if config["reuse"]:
         yield "Dyads that another study had played under the same settings and seed were reused."
     if noise := config["noise"]:
         yield (
-            f"Each action was flipped with a chance of {noise:g}, as agents were told. Outcomes "
-            "and payoffs use the action that was played, and an agent's own behaviour the one that "
-            "it chose."
+            f"Each action was changed into another with a chance of {noise:g}, as agents were "
+            "told. Outcomes and payoffs use the action that was played, and an agent's own "
+            "behaviour the one that it chose."
         )
     if config["opponent"] and config["opponent_messages"] == "lying":
         yield "A scripted opponent always announced the action that it would not take."
@@ -51,6 +55,19 @@ def _play(report: Report, config: Row) -> Iterator[str]:
         yield f"That is the baseline; a sweep varied {listing(config['sweep'])}."
 
 
+def _games(report: Report) -> Iterator[str]:
+    for name, game in report.about["games"].items():
+        facts = [
+            f"{key} {as_text(key, value)}" for key, value in game.get("parameters", {}).items()
+        ]
+        if "seats" in game:
+            facts.insert(0, f"{game['seats']} seats, which make one “dyad”")
+        if game.get("in_turns"):
+            facts.append("choices made one after another")
+        if facts:
+            yield f"{report.title('game', name)} had {listing(facts)}."
+
+
 def _length(config: Row) -> str:
     rounds, seed = config["rounds"], f"(seed {config['seed']})"
     if chance := config["continuation"]:
@@ -59,20 +76,26 @@ def _length(config: Row) -> str:
             f"round their match went on with a chance of {chance:g}, but not that it ended after "
             f"{rounds} rounds at the latest, which cuts short {chance**rounds:.1%} of such matches."
         )
+    if rounds == 1:
+        return f"one round {seed}, as agents were told."
     told = "announced" if config["announce_end"] else "not announced"
     return f"{rounds} rounds {seed}; the last round was {told}."
 
 
 def _prompts(report: Report, config: Row) -> Iterator[str]:
     personas = config["personas"] or []
-    for seats, persona in zip(["Seat 0", "Seat 1"] if personas[1:] else ["Each seat"], personas):
+    named = [f"Seat {seat}" for seat in range(len(personas))] if personas[1:] else ["Each seat"]
+    if 1 < len(personas) < max(shape.seats for shape in report.shapes.values()):
+        named[-1] = "Each further seat"
+    for seats, persona in zip(named, personas):
         if persona:
             yield f"{seats} was privately told: “{persona}”"
     if how := _REASONING.get(config["reasoning"]):
         yield f"Before each action a model {how}, for up to {config['reasoning_tokens']:,} tokens."
     memory = f"the last {config['memory']} rounds" if config["memory"] else "all earlier rounds"
     form = "as its own chat" if config["history"] == "chat" else "as one table"
-    yield f"Each agent saw {memory} {form}, with the actions labelled {_labels(report, config)}."
+    labels = f", with the actions labelled {_labels(report, config)}" if config["labels"] else ""
+    yield f"Each agent saw {memory if config['rounds'] > 1 else 'the round'} {form}{labels}."
     if report["arms"]["messages"].sum():
         ending = ", and ended with their first sentence" if config["single_sentence"] else ""
         yield f"Messages had at most {config['message_tokens']} tokens{ending}."
@@ -85,8 +108,9 @@ def _labels(report: Report, config: Row) -> str:
     if not isinstance(labels := config["labels"], dict):
         return named(labels)
     return "; ".join(
-        f"{named(labels.get(game, [['A', 'B']]))} in {report.title('game', game)}"
+        f"{named(labels[game])} in {report.title('game', game)}"
         for game in config["games"]
+        if game in labels
     )
 
 
@@ -110,7 +134,7 @@ def _sampling(report: Report, config: Row) -> Iterator[str]:
             f"the '{config['parsing']}' rule."
         )
         return
-    yield "Actions were drawn between the two labels, by their probabilities at that temperature."
+    yield "Actions were drawn among the labels, by their probabilities at that temperature."
     if served:
         yield "A server gave those among the log-probabilities of its likeliest first tokens."
 

@@ -19,6 +19,6 @@ def findings(report: Report) -> Iterator[str]:
 def methods(report: Report) -> Iterator[str]:
     yield (
         "For the comprehension check, recorded agents were asked, as their last round opened, "
-        "for their four payoffs, up to two past choices of their partner, and their total score. "
+        "for up to four payoffs, up to two past choices of another seat, and their total score. "
         "Each question was put by itself and answered greedily, and none entered play."
     )

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.measuring.measures import (
-    MEASURES,
+    find_measure,
 )
 from dyadlab.analysis.report import MINUS, Report
 from dyadlab.reporting.plotting import labels, marks
@@ -33,7 +33,7 @@ def contrasts(report: Report) -> Figure:
     ratios = [len(table) + 0.5 for table in tables]
     figure, grid = panel_grid(len(tables), 1, 3.2, height, margin, height_ratios=ratios)
     for axes, table, row_names in zip(grid.flat, tables, names):
-        measure, places = MEASURES[table["measure"][0]], range(len(table))
+        measure, places = find_measure(table["measure"][0]), range(len(table))
         style = marks.series_style(0)
         marks.estimates(
             axes, table, "effect", places, style, measure.scale, across=True, verdict="verdict"

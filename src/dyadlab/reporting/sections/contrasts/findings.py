@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from dyadlab.analysis.inference.verdicts import PASSING
-from dyadlab.analysis.measuring.measures import MEASURES
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import Row, contrast_title, counted, level, listing, with_q
 
@@ -22,7 +22,7 @@ def findings(report: Report) -> Iterator[str]:
 
 
 def _result(row: Row) -> str:
-    measure = MEASURES[row["measure"]]
+    measure = find_measure(row["measure"])
     if row["p"] is None:
         return f"no data ({row['reason']})."
     sides = f"{level(row['first'], measure)} against {level(row['second'], measure)}"

@@ -5,12 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dyadlab.analysis.inference.pooling import ALL
-from dyadlab.analysis.measuring.measures import (
-    Measure,
-    rate_a,
-)
+from dyadlab.analysis.measuring.measure import Measure
+from dyadlab.analysis.measuring.measures import payoff, rate_a
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.plotting import labels, marks
+from dyadlab.reporting.plotting import labels, marks, theory
 from dyadlab.reporting.plotting.panels import placeholder, wrapped_panels
 from dyadlab.reporting.wording import (
     baseline,
@@ -25,10 +23,13 @@ def rounds(report: Report) -> Figure:
 
 
 def seats(report: Report) -> Figure:
-    return _by_arm(report, report["seats"], report.measure, "seat", "Seat")
+    measure = payoff if report.measure.move else report.measure  # a move may have one seat
+    return _by_arm(report, report["seats"], measure, "seat", "Seat")
 
 
 def responses(report: Report) -> Figure:
+    if not any(shape.is_two_by_two and not shape.is_one_shot for shape in report.shapes.values()):
+        return placeholder("Responses to the last outcome need a repeated 2×2 game.")
     return _by_arm(report, report["responses"], rate_a, "after", "Last outcome, own action first")
 
 
@@ -44,7 +45,8 @@ def _by_arm(
     pairs, treatments = distinct(levels, "model", "game"), distinct(levels, "treatment")
     ticks, is_time = levels[along].unique().sort(), along == "round"
     shown = pairs[:_MOST_PANELS]
-    figure, panels = wrapped_panels(len(shown), 1.7 if len(shown) > 2 else 3.2, 1.7, 0.6)
+    width, is_shared = 1.7 if len(shown) > 2 else 3.2, labels.has_one_scale(report, measure)
+    figure, panels = wrapped_panels(len(shown), width, 1.7, 0.6, sharey=is_shared)
     for axes, (model, game) in zip(panels, shown):
         for index, treatment in enumerate(treatments):
             rows = levels.filter(model=model, game=game, treatment=treatment)
@@ -58,7 +60,10 @@ def _by_arm(
             axes.set(xticks=range(len(ticks)), xticklabels=ticks, xlim=(-0.6, len(ticks) - 0.4))
         model_title = labels.heading(report, model=model, width=24)
         axes.set_title(f"{model_title}\n{labels.heading(report, game=game, width=24)}")
-        labels.set_scale(axes, measure)
+        where = {"variant": levels["variant"][0], "game": game}
+        labels.set_scale(axes, measure, shape=report.shapes[where["variant"], game])
+        if along != "after":
+            theory.equilibrium_lines(axes, report, where, measure)
     if shown != pairs:
         label += " (only the first models are shown)"
     labels.label_x(figure, label)

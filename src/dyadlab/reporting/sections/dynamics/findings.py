@@ -2,11 +2,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from dyadlab.analysis.measuring.measures import payoff
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.wording import POOLED, Row, baseline, level, listing
 
 
 def findings(report: Report) -> Iterator[str]:
+    yield from _by_seat(report)
     rounds = baseline(report["rounds"]).filter(measure="rate_a", model="all", **POOLED)
     responses = baseline(report["responses"]).filter(model="all", **POOLED)
     for (treatment,), by_round in rounds.group_by("treatment", maintain_order=True):
@@ -15,6 +17,21 @@ def findings(report: Report) -> Iterator[str]:
         if after:
             text += f" It was {listing(_after(row, cells) for row in after)}, own action first."
         yield text
+
+
+def _by_seat(report: Report) -> Iterator[str]:
+    """Give each seat's payoff in the games of several moves, where roles differ."""
+    seats = baseline(report["seats"]).filter(
+        pl.col("model") != "all", context="all", measure="payoff"
+    )
+    for rows in seats.filter(pl.col("game") != "all").partition_by("model", "game", "treatment"):
+        first = rows.row(0, named=True)
+        if not report.shapes[first["variant"], first["game"]].has_one_move:
+            where = ", ".join(report.title(a, first[a]) for a in ("model", "game", "treatment"))
+            paid = (
+                f"{level(row['value'], payoff)} in seat {row['seat']}" for row in rows.to_dicts()
+            )
+            yield f"{where}: the payoff a round was {listing(paid)}."
 
 
 def _after(row: Row, cells: int) -> str:

@@ -27,8 +27,8 @@ def findings(report: Report) -> Iterator[str]:
         )
     if len(gaps := report["replay_strata"]["gap_max"].drop_nulls()):
         yield (
-            f"Scored afresh, the played prompts gave a P(A) within {gaps.to_numpy().max():.3f} of "
-            "the recorded one."
+            f"Scored afresh, the played prompts gave a policy within {gaps.to_numpy().max():.3f} "
+            "of the recorded one."
         )
 
 

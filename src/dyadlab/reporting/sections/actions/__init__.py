@@ -1,0 +1,1 @@
+"""The section on what is chosen in games beyond 2×2."""

@@ -1,0 +1,1 @@
+"""A game as a declaration: seats, moves and their actions, and payoffs."""
