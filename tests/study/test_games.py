@@ -1,15 +1,18 @@
 """Declared games: values worked by hand, equilibria against brute force, and what is refused."""
 
 import random
+import re
 from itertools import product
 
 import pytest
+from support.running import ROOT
 from support.studies import make_study
 
 from dyadlab.errors import DyadlabError
 from dyadlab.stages import stages_of
 from dyadlab.study.games.equilibria import dilemma, solve
 from dyadlab.study.games.game import Game
+from dyadlab.study.yaml_text import parse_yaml, read_yaml
 from dyadlab.workflow.game_sheet import game_sheet
 from dyadlab.workflow.preflight import check_study
 
@@ -213,3 +216,14 @@ def test_settings_that_do_not_fit_the_game_are_refused(folder, config, error):
 )
 def test_a_study_leads_with_a_measure_that_it_has(config, measure):
     assert make_study(**config).analysis.measure == measure
+
+
+MANUAL = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/games.md").read_text())
+
+
+@pytest.mark.parametrize("recipe", [parse_yaml(text, "") for text in MANUAL])
+def test_the_manuals_recipes_are_valid_and_those_that_ship_are_the_same(folder, recipe):
+    defined = list(recipe.get("define", {}).get("games", ()))
+    check(**recipe | ({"games": defined} if defined else {}))
+    if (path := ROOT / f"config/{recipe.get('study')}.yaml").exists():
+        assert read_yaml(path) == recipe

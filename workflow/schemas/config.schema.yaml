@@ -88,20 +88,6 @@ $defs:
         minLength: 1
     title: Analysis
     type: object
-  Comprehension:
-    additionalProperties: false
-    properties:
-      dyads: {default: 0, maximum: 100000, minimum: 0, type: integer}
-      variants:
-        anyOf:
-        - items:
-            type: [string, number]
-          type: array
-        - type: [string, number]
-        default: [baseline]
-        minLength: 1
-    title: Comprehension
-    type: object
   Contrast:
     additionalProperties: false
     description: The first level minus the second. With `across`, the difference of that at two more.
@@ -141,6 +127,21 @@ $defs:
         default: null
     required: [levels]
     title: Contrast
+    type: object
+  Questioning:
+    additionalProperties: false
+    description: How many recorded dyads of which variants are asked questions, off the record.
+    properties:
+      dyads: {default: 0, maximum: 100000, minimum: 0, type: integer}
+      variants:
+        anyOf:
+        - items:
+            type: [string, number]
+          type: array
+        - type: [string, number]
+        default: [baseline]
+        minLength: 1
+    title: Questioning
     type: object
   Replay:
     additionalProperties: false
@@ -272,7 +273,21 @@ $defs:
 additionalProperties: false
 properties:
   dyads: {default: 100, maximum: 100000, minimum: 1, type: integer}
-  rounds: {default: 10, maximum: 1000, minimum: 2, type: integer}
+  rounds: {default: 10, maximum: 1000, minimum: 1, type: integer}
+  seats:
+    anyOf:
+    - anyOf:
+      - {maximum: 16, minimum: 2, type: integer}
+      - {type: 'null'}
+    - enum: [declared, null]
+    default: null
+  parameters:
+    additionalProperties:
+      anyOf:
+      - {type: number}
+      - type: [string, number]
+    type: object
+  in_turns: {default: false, type: boolean}
   sampler:
     $ref: '#/$defs/Sampler'
     default: {temperature: 0.8, top_k: 40, top_p: 1.0, min_p: 0.0, repeat_penalty: 1.0, repeat_last_n: 64}
@@ -291,39 +306,19 @@ properties:
   context_tokens: {default: 8192, maximum: 1000000, minimum: 64, type: integer}
   labels:
     anyOf:
-    - maxItems: 2
-      minItems: 2
-      prefixItems:
-      - type: [string, number]
-      - type: [string, number]
-      type: array
     - items:
-        maxItems: 2
-        minItems: 2
-        prefixItems:
-        - type: [string, number]
-        - type: [string, number]
+        items:
+          type: [string, number]
         type: array
       type: array
     - additionalProperties:
-        anyOf:
-        - maxItems: 2
-          minItems: 2
-          prefixItems:
-          - type: [string, number]
-          - type: [string, number]
+        items:
+          items:
+            type: [string, number]
           type: array
-        - items:
-            maxItems: 2
-            minItems: 2
-            prefixItems:
-            - type: [string, number]
-            - type: [string, number]
-            type: array
-          type: array
+        type: array
       type: object
-    default:
-    - [A, B]
+    default: []
   option_order:
     anyOf:
     - items:
@@ -360,6 +355,11 @@ properties:
     anyOf:
     - anyOf:
       - type: [string, number]
+      - items:
+          type: [string, number]
+        maxItems: 16
+        minItems: 1
+        type: array
       - {type: 'null'}
     - enum: [itself, null]
     default: null
@@ -394,7 +394,7 @@ properties:
               type: [string, number]
             - {type: 'null'}
           - enum: [none, null]
-        maxLength: 2
+        maxLength: 16
         minLength: 1
       - {type: 'null'}
     - enum: [none, null]
@@ -430,20 +430,17 @@ properties:
       - maxLength: 20000
         minLength: 1
         type: [string, number]
-      maxLength: 2
+      maxLength: 16
       minLength: 1
     type: object
   names:
     anyOf:
-    - maxItems: 2
+    - items:
+        maxLength: 20000
+        minLength: 1
+        type: [string, number]
+      maxItems: 16
       minItems: 2
-      prefixItems:
-      - maxLength: 20000
-        minLength: 1
-        type: [string, number]
-      - maxLength: 20000
-        minLength: 1
-        type: [string, number]
       type: array
     - {type: 'null'}
     default: null
@@ -528,16 +525,16 @@ properties:
     - anyOf:
       - items:
           enum: [behaviour, comprehension, dynamics, strategies, messages, replay, activations, audit,
-            dose_response, tournament]
+            dose_response, tournament, actions, beliefs, plane]
           type: string
         type: array
       - enum: [behaviour, comprehension, dynamics, strategies, messages, replay, activations, audit, dose_response,
-          tournament]
+          tournament, actions, beliefs, plane]
         type: string
       minLength: 1
     - enum: [all, null]
     default: [behaviour, comprehension, dynamics, strategies, messages, replay, activations, audit, dose_response,
-      tournament]
+      tournament, actions, beliefs, plane]
   synthetic: {default: false, type: boolean}
   analysis:
     $ref: '#/$defs/Analysis'
@@ -562,7 +559,12 @@ properties:
     $ref: '#/$defs/Runtime'
     default: {backend: auto, device: auto, threads: 8, batch_size: null, dequantize: false, concurrency: 16}
   comprehension:
-    $ref: '#/$defs/Comprehension'
+    $ref: '#/$defs/Questioning'
+    default:
+      dyads: 0
+      variants: [baseline]
+  beliefs:
+    $ref: '#/$defs/Questioning'
     default:
       dyads: 0
       variants: [baseline]

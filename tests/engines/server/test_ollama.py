@@ -18,9 +18,6 @@ from dyadlab.errors import DyadlabError
 from dyadlab.experiments.simulate import dyads_of
 from dyadlab.game.agent import Agent
 from dyadlab.game.view import Answer, Round
-from dyadlab.models.fetch import fetch
-from dyadlab.models.locations import local_models
-from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
 from dyadlab.study.fields import PAIRS
