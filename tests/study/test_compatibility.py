@@ -27,6 +27,7 @@ from dyadlab.study.study import Study
 from dyadlab.workflow.reports import analyze_stage
 
 VERSION_1 = ROOT / "tests/format_1"  # made with random weights; never regenerate it
+VERSION_2 = ROOT / "tests/format_2"  # the same
 TABLES_1 = ROOT / "tests/format_1_tables"  # what its release's analysis gave
 # Columns whose method has been corrected since, as CHANGELOG.md says.
 CORRECTED = re.compile(r".*(_low|_high|verdict.*)|[pq]|q_.*|test|conclusion|changed|entropy.*")
@@ -61,6 +62,27 @@ def test_results_of_format_1_are_found_and_give_the_same_numbers(released):
         if path.stem == "layers":  # steering now has more random directions
             then, now = (table.filter(outcome="switching") for table in (then, now))
         assert_frame_equal(now.select(kept), then.select(kept))
+
+
+def test_results_of_format_2_are_found_and_give_the_same_numbers(folder):
+    shutil.copytree(VERSION_2, folder, dirs_exist_ok=True)
+    study = Study.load()
+    for stage in stages_of(study):
+        assert all(job.result.is_current() for job in stage.jobs(study))
+        analyze_stage(study, stage)
+    for path in sorted(VERSION_2.glob("tables/*.csv")):
+        then, now = (pl.read_csv(p) for p in (path, study.report / "tables" / path.name))
+        keys = [name for name, kind in then.schema.items() if kind == pl.String]
+        assert_frame_equal(now.join(then, keys, "semi").select(then.columns), then)
+
+
+def test_turns_of_format_1_get_the_later_columns(released):
+    turns = next(
+        job for job in BEHAVIOUR.jobs(released) if "talk" in job.result.path.name
+    ).result.read()[0]
+    assert turns["message_sent"].to_list() == turns["message"].to_list()
+    assert turns["policy"].list.first().to_list() == turns["p_a"].to_list()
+    assert set(turns["move"]) == {"choice"}
 
 
 def test_a_column_added_later_opens_beside_old_blocks(released):
