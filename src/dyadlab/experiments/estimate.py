@@ -1,5 +1,6 @@
 """What a job will ask of servers, found by playing it against a stand-in that counts."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from dyadlab.study.cell import Cell
 _BUDGET_USED = 0.75  # by a message or a thought, on average
 _ANSWER_TOKENS = 2  # a label, and the end of the turn
 _SENTENCE = "I say that we both keep to the plan and do well by it."  # about a token a word
+_DIGIT = re.compile("[0-9]")
 _MOST_DYADS = 100  # that are played, where matches differ in length
 
 
@@ -38,12 +40,21 @@ class Rehearsal(NamedTuple):
         return {name: each.usage for name, each in counters.items() if cell.models[name].url}
 
 
+def labels_asked(cell: Cell, model: str) -> list[tuple[str, ...]]:
+    """Return the sets of labels among which a model chooses in a cell's first rounds."""
+    short = cell.model_copy(update={"settings": cell.settings.model_copy(update={"rounds": 2})})
+    counters = {name: _Counter(short, 1) for name in cell.models}
+    play([(short, dyad) for dyad in range(len(cell.presentations))], counters)
+    return sorted(counters[model].labels)
+
+
 class _Counter:
     """An engine that answers like a model, and counts each request `times` over."""
 
     def __init__(self, cell: Cell, times: float) -> None:
         self.usage, self._times = Usage(), times
         self._thinks = cell.settings.reasoning == "native"
+        self.labels: set[tuple[str, ...]] = set()
         self._scored: set[tuple[object, ...]] = set()
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
@@ -58,7 +69,9 @@ class _Counter:
             return Reply(" ".join(words), truncated=False)
         if not (self._thinks and request.place.phase == "action"):  # which came with its thought
             self._count(request, _ANSWER_TOKENS)
-        return Reply(request.labels[0] if request.labels else "0", truncated=False)
+        self.labels.add(request.labels)
+        answers = request.labels or ("0",)
+        return Reply(answers[int(request.place.draw() * len(answers))], truncated=False)
 
     def score(self, requests: Sequence[Request]) -> list[Score]:
         scores = []
@@ -67,12 +80,16 @@ class _Counter:
                 self._scored.add((request.place, request.chat))
                 for _ in range(1 + len(beginning_others(request.labels))):
                     self._count(request, 1)
-            logits: Any = (0.0,) * len(request.labels)
+            self.labels.add(request.labels)
+            logits = (0.0,) * len(request.labels)
             scores.append(Score(logits, 1.0, False, ""))
         return scores
 
     def _count(self, request: Request, generated: int) -> None:
-        self.usage.add(Tokens(estimate_tokens(request.chat), generated), times=self._times)
+        # Games are full of numbers, and a number takes about a token more for each digit.
+        digits = sum(len(_DIGIT.findall(message.content)) for message in request.chat)
+        prompt = estimate_tokens(request.chat) + digits
+        self.usage.add(Tokens(prompt, generated), times=self._times)
 
     def reserve(self, agents: int, longest: Chat, spare: int) -> int:
         return agents

@@ -2,6 +2,7 @@
 
 from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.settings import check_sampler
+from dyadlab.experiments.estimate import labels_asked
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.study.cell import Cell
 from dyadlab.study.checks import cell_problems
@@ -56,9 +57,9 @@ def check_can_be_scored(
         )
     if model.vendor.continuation is not None:
         return
-    for shown in cell.presentations:
-        phrases = [label for label in shown.labels if " " in label]
-        if long := phrases or beginning_others(shown.labels):
+    for labels in labels_asked(cell, name):
+        phrases = [label for label in labels if " " in label]
+        if long := phrases or beginning_others(labels):
             raise study.sources.error(
                 study.key_of(cell.name.variant, "labels"),
                 f"{task} needs the probability that an answer is '{long[0]}' and no more, and the "

@@ -6,13 +6,14 @@ import shutil
 import numpy as np
 import pytest
 from support.engines import Fresh, ask, engine_for
-from support.servers import completion, engine_on
+from support.servers import completion, engine_on, served_study
 from support.tiny_models import write_leaning_model
 
 from benchmarks.server import serving
 from dyadlab.engines.server.engine import HttpEngine
 from dyadlab.engines.server.labels import LabelTree
 from dyadlab.errors import DyadlabError
+from dyadlab.stages import BEHAVIOUR
 from dyadlab.study.config import Sampler
 from dyadlab.study.models import Model
 
@@ -127,3 +128,10 @@ def test_a_real_llama_server_gives_the_probabilities_of_whole_numbers(folder):
     expected = [fresh.log_probability(request.chat, answer) for answer in answers]
     assert not score.censored
     assert score.logits == pytest.approx(expected, abs=0.05)
+
+
+def test_a_hosted_model_is_refused_a_game_of_numbers_before_play(server):
+    entry = server.entry | {"server": "openai", "accept_server_sampler": True}
+    BEHAVIOUR.check(served_study(entry, games="minimum_effort"))  # from 1 to 7
+    with pytest.raises(DyadlabError, match=r"answer is '1' and no more.*`decoding: free`"):
+        BEHAVIOUR.check(served_study(entry, games="public_goods"))

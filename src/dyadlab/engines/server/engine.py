@@ -170,7 +170,7 @@ class HttpEngine:
         try:
             return tree.score(prompt_hash)
         except Unusable as error:
-            logits: Any = (math.nan,) * len(request.labels)
+            logits = (math.nan,) * len(request.labels)
             return Score(logits, 0.0, True, prompt_hash, error=str(error))
 
     def _top_after(self, request: Request, prefix: str) -> TopLogprobs:

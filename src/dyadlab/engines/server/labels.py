@@ -8,7 +8,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +48,7 @@ class LabelTree:
     def score(self, prompt_hash: str) -> Score:
         self._walk("", 0.0, self._labels)
         ways = (self._listed.get(label) or self._bounded[label] for label in self._labels)
-        logits: Any = tuple(float(np.logaddexp.reduce(each)) for each in ways)
+        logits = tuple(float(np.logaddexp.reduce(each)) for each in ways)
         mass = sum(math.exp(p) for each in self._listed.values() for p in each)
         return Score(logits, min(1.0, mass), len(self._listed) < len(self._labels), prompt_hash)
 
