@@ -62,7 +62,7 @@ class Player(Agent):
         self.choice = self.choices[0]  # the one in hand
         self._turns = turns  # by round
         self._finished: list[Round] = []
-        self._script = self.strategy and Script(self.strategy, cell.game, seat)
+        self._script = Script(self.strategy, cell.game, seat) if self.strategy else None
 
     @property
     def turn(self) -> Turn:
