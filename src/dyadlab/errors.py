@@ -1,7 +1,7 @@
 """The one exception that users see, and help with their typos."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -19,11 +19,21 @@ def exit_on_error() -> Iterator[None]:
         sys.exit(f"Error: {error}")
 
 
-def unknown(kind: str, name: object, valid: Iterable[str], listed: bool = False) -> str:
-    """Say that `name` is no known `kind`, and which valid one is nearest, or else list them."""
+def unknown(
+    kind: str,
+    name: object,
+    valid: Iterable[str],
+    listed: bool = False,
+    synonyms: Mapping[str, str] = {},
+) -> str:
+    """Say that `name` is no known `kind`, and which valid one is nearest, or else list them.
+
+    `synonyms` gives the valid name for other words that a user may try.
+    """
     names = {each.casefold(): each for each in valid}
-    nearest = get_close_matches(str(name).casefold(), names, n=1, cutoff=0.5)
-    hints = [f"Did you mean '{names[each]}'?" for each in nearest]
+    meant = {**synonyms, **names}
+    nearest = get_close_matches(str(name).casefold(), meant, n=1, cutoff=0.5)
+    hints = [f"Did you mean '{meant[each]}'?" for each in nearest]
     if listed or not nearest:
         hints.append(f"Choose from: {', '.join(names.values())}.")
     return " ".join([f"unknown {kind} '{name}'.", *hints])

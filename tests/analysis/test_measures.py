@@ -15,7 +15,7 @@ from dyadlab.analysis.measuring import measures
 from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.measuring.dyads import agents
 from dyadlab.analysis.measuring.games import with_cell_facts
-from dyadlab.analysis.measuring.measures import MEASURES, PLAYS_A, measure
+from dyadlab.analysis.measuring.measures import MEASURES, PLAYS_A, find_measure, measure
 from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.analysis.report import Report
 from dyadlab.analysis.tables.audit import analyze_audit
@@ -300,3 +300,19 @@ def test_a_damaged_table_is_named_with_its_cure(folder, damage, monkeypatch):
     table.write_bytes(damage(table.read_bytes()))
     with pytest.raises(DyadlabError, match=r"effects\.csv is damaged.*run the command"):
         draw_figure("heatmap", folder / "out")
+
+
+@pytest.mark.parametrize(
+    ("asked", "meant"),
+    [
+        ("cooperation", "rate_a"),
+        ("Cooperation_rate", "rate_a"),
+        ("mutual_cooperation", "rate_aa"),
+        ("defection", "rate_b"),
+        ("contribution", "mean_action"),
+        ("cordination", "coordination"),
+    ],
+)
+def test_an_unknown_measure_suggests_the_one_that_means_it(asked, meant):
+    with pytest.raises(DyadlabError, match=f"Did you mean '{meant}'"):
+        find_measure(asked)

@@ -37,6 +37,7 @@ Stage = Literal[
 ]  # fmt: skip
 _GAMES = ("prisoners_dilemma", "snowdrift", "stag_hunt", "harmony")
 _CONTEXTS = ("neutral", "business", "environment", "social", "team", "diplomacy")
+AXES = ("models", "games", "contexts", "treatments")
 MOST_ROUNDS = 1000
 Dyads = Annotated[Count, Field(ge=1, le=100_000)]
 SomeOrAll = Annotated[Some[str] | None, default_as("all")]

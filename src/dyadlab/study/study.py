@@ -12,7 +12,8 @@ from dyadlab.files import BUNDLED, digest
 from dyadlab.study.catalogue import load_catalogue, resource_sources
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.checks import problems
-from dyadlab.study.config import MOST_ROUNDS, Config, Sampler, Settings
+from dyadlab.study.combinations import PLUS, combine
+from dyadlab.study.config import AXES, MOST_ROUNDS, Config, Sampler, Settings
 from dyadlab.study.definitions import Condition, MessagePair, Prompts
 from dyadlab.study.fields import Some
 from dyadlab.study.games.checks import declaration_problems
@@ -22,7 +23,6 @@ from dyadlab.study.questions import Analysis
 from dyadlab.study.sources import Key, Source, Sources, merge
 from dyadlab.study.sweep import Point, overrides_of, point_title, value_at, variant_name
 
-AXES = ("models", "games", "contexts", "treatments")
 MAX_CELLS = 20_000
 CUT_SHORT = 0.001  # the share of matches with a random ending that the default cap cuts short
 
@@ -42,7 +42,9 @@ class Study:
         self._changed({}, ())  # so that a mistake in the baseline isn't laid to the sweep
         self.sweep = self._sweep()
         swept = {v: overrides_of(p) | {"title": point_title(p)} for v, p in self.sweep.items()}
-        variants = self.catalogue.variants | swept
+        joined = (name for name in self.config.variants if PLUS in name)
+        combined = {name: combine(name, self.catalogue, self.sources) for name in joined}
+        variants = self.catalogue.variants | combined | swept
         self.catalogue = self.catalogue.model_copy(update={"variants": variants})
         self.variants = list(dict.fromkeys(["baseline", *self.config.variants, *swept]))
         self._check_names()
@@ -204,6 +206,8 @@ class Study:
     def _place(self, variant: str) -> Key:
         if variant in self.sweep:
             return ("sweep",)
+        if PLUS in variant:
+            return ("variants", variant)
         return () if variant == "baseline" else ("define", "variants", variant)
 
     def _sweep(self) -> dict[str, Point]:
@@ -330,7 +334,7 @@ class Study:
         given = self.catalogue.variants.get(variant, {})
         if axis not in given:
             return names
-        key = ("define", "variants", variant, axis)
+        key = (*self._place(variant), axis)
         kept = self.sources.validate(Some[str], given[axis], key)
         self.check(key, axis[:-1], kept, self._entries(axis))
         if not set(kept) & set(names):

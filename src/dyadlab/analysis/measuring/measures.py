@@ -30,6 +30,7 @@ PARTNER_PLAYED_A = pl.col("partner_last_played") == 0
 PAYOFF, TOTAL_PAYOFF = pl.col("payoff"), pl.col("total_payoff")
 SEATS_PAYOFFS = pl.col(r"^payoff_of_seat_\d+$")
 _PARTNER, _ALL_PAYOFFS = "the partner's actions", "all agents' payoffs"
+_SYNONYMS = {"defection": "rate_b", "contribution": "mean_action", "earnings": "payoff"}
 
 MEASURES: dict[str, Measure] = {}
 Definition = Callable[[], pl.Expr]
@@ -85,7 +86,8 @@ def find_measure(name: str) -> Measure:
     base, _, move = name.partition(".")
     action = re.fullmatch(r"rate_([a-z]|-?[0-9]{1,10})", base)
     if base not in MEASURES and not action:
-        raise DyadlabError(unknown("measure", name, MEASURES, listed=True))
+        synonyms = {each.more: each.name for each in MEASURES.values()} | _SYNONYMS
+        raise DyadlabError(unknown("measure", name, MEASURES, listed=True, synonyms=synonyms))
     found = MEASURES.get(base) or rate_of(base.removeprefix("rate_").upper())
     if move and found.of_rounds:
         raise DyadlabError(f"{base} describes a whole round, and has no moves. Write {base}.")
