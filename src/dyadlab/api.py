@@ -131,6 +131,7 @@ def compare(
     measure: str = "switching",
     factor: str = "treatment",
     across: Mapping[str, Sequence[str]] | None = None,
+    smallest_effect: float | None = None,
     resamples: int = 10_000,
     alpha: float = 0.05,
     test: Test = "welch",
@@ -146,6 +147,8 @@ def compare(
         factor: `treatment`, `model`, `game`, `context` or `variant`.
         across: A second factor with two levels, as in `{"game": ("harmony", "stag_hunt")}`, for
             the effect at the first of them minus the effect at the second.
+        smallest_effect: The smallest effect of interest; for a share, 0.1 is 10 points. A row
+            whose effect is shown to be smaller has the verdict `equivalent`.
         resamples, alpha, test, failed_dyads, seed: As in `compute_effects`.
 
     Returns:
@@ -160,6 +163,7 @@ def compare(
         measure=measure,
         factor=factor,
         across=dict(across or {}),
+        smallest_effect=smallest_effect,
     )
     settings = validated(
         "compare", Analysis, resamples=resamples, alpha=alpha, test=test, failed_dyads=failed_dyads

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 import scipy
-from support.studies import make_study
+from support.studies import StandIn, make_study, run
 from support.synthetic import markov_turns, with_pseudo_dyads, written
 
 from dyadlab import DyadlabError, compare, compute_effects
@@ -11,7 +11,8 @@ from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.tables.declared import compare_levels
 from dyadlab.analysis.tables.power import dyads_needed
-from dyadlab.stages import stages_of
+from dyadlab.reporting.sections.contrasts import figures
+from dyadlab.stages import STAGES, stages_of
 from dyadlab.study.questions import Analysis, Contrast
 from dyadlab.workflow.preflight import check_study
 
@@ -115,6 +116,8 @@ def test_a_declared_family_is_corrected_together():
         ({"levels": ("m", "x"), "factor": "model"}, "Choose from: m, n"),
         ({"levels": ("talk", "silent"), "measure": "trust"}, "Choose from: switching, rate_a"),
         ({"levels": ("a", "b"), "factor": "seat"}, "factor.*treatment"),
+        ({"levels": ("talk", "silent"), "smallest_effect": 0}, "smallest_effect.*greater than 0"),
+        ({"levels": ("talk", "silent"), "smallest_effect": 10}, "For 10 points, write 0.1"),
         ({"levels": "talk"}, "needs two levels"),
         ({"levels": ("talk", "talk")}, "twice"),
         ({"levels": ("talk", "silent"), "across": {"treatment": ("a", "b")}}, "another factor"),
@@ -146,6 +149,82 @@ def test_what_the_turns_cant_give_is_no_data(measure, turns, reason):
 
 
 CELL = TURNS.filter(model="n", game="g")
+
+
+@pytest.mark.parametrize("test", ["welch", "permutation"])
+def test_equivalence_is_two_one_sided_welch_tests(test):
+    def row(bound):
+        table = compare(
+            CELL, levels=("talk", "filler"), smallest_effect=bound, test=test, resamples=100
+        )
+        return table.row(0, named=True)
+
+    talk, filler = (
+        with_pseudo_dyads(switching(CELL, treatment=t), 0.25) for t in ("talk", "filler")
+    )
+
+    def scipy_p(bound):
+        return max(
+            scipy.stats.ttest_ind_from_stats(
+                talk[0] + shift, *talk[1:], *filler, equal_var=False, alternative=side
+            ).pvalue
+            for shift, side in ((bound, "greater"), (-bound, "less"))
+        )
+
+    found = row(0.1)
+    assert found["tost_p"] == pytest.approx(scipy_p(0.1))
+    edge = max(-found["tost_low"], found["tost_high"])
+    assert scipy_p(edge) == pytest.approx(0.05)
+    assert [row(edge * by)["verdict"] for by in (0.99, 1.01)] == ["inconclusive", "equivalent"]
+
+
+def test_an_effect_can_be_real_and_negligible():
+    row = compare(TURNS.filter(model="m"), levels=("talk", "filler"), smallest_effect=0.6).row(
+        0, named=True
+    )
+    assert (row["verdict"], row["finding"]) == ("equivalent", "less switching, but negligibly")
+
+
+def test_a_limited_contrast_is_that_of_its_cells_alone():
+    asked = [Contrast(levels=("talk", "filler"), where=where) for where in ({"games": "G"}, {})]
+    table = compare_levels(Arms.of([TURNS]), asked, Estimator()).filter(where="game g")
+    alone = compare(TURNS.filter(game="g"), levels=("talk", "filler"))
+    columns = "model", "game", "context", "effect", "n", "q"
+    assert table[columns].equals(alone[columns])
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"games": "harmonie"}, "unknown game 'harmonie'. Did you mean 'harmony'"),
+        ({"treatments": "talk"}, "can't limit 'treatments'"),
+        ({"games": "harmony", "variants": "last-round"}, "No cell is left"),
+    ],
+)
+def test_a_bad_limit_is_refused_before_play(where, message):
+    config = {
+        "games": ["harmony", "stag_hunt"],
+        "variants": "last-round",
+        "exclude": {"games": "harmony", "variants": "last-round"},
+        "contrasts": {"levels": ["talk", "silent"], "where": where},
+    }
+    with pytest.raises(DyadlabError, match=message):
+        STAGES["contrasts"].check(make_study(**config))
+
+
+def test_the_report_says_what_is_equivalent_and_where(folder):
+    contrast = {
+        "levels": ["talk", "silent"],
+        "smallest_effect": 0.4,
+        "where": {"variants": "baseline"},
+    }
+    study = make_study(contrasts=contrast, dyads=8)
+    report = run(study, StandIn(lambda request: 1), "behaviour", "contrasts")
+    (finding,) = STAGES["contrasts"].findings(report)
+    assert "only for variant baseline: equivalent." in finding
+    assert "within the smallest effect of interest, ±40 points" in finding
+    (band,) = figures.contrasts(report).axes[0].patches
+    assert (band.get_x(), band.get_width()) == (-40, 80)
 
 
 def test_equal_clusters_within_arms_count_as_one_dyad_each():

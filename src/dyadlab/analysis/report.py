@@ -24,7 +24,7 @@ _TEXT |= {"condition", "test", "family", "verdict", "conclusion", "measure", "ki
 _TEXT |= {"outcome", "control", "arm", "finding", "reason", "variant_verdict", "baseline_verdict"}
 _TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a", "label_b"}
 _TEXT |= {"intended_action", "thought", "move", "shape", "message_sent", "region"}
-_TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting"}
+_TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting", "where"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"

@@ -49,7 +49,7 @@ CONTRASTS = Stage(
     tables=("contrasts",),
     latex={
         "contrasts": LatexTable(
-            "measure model game context treatment effect q",
+            "measure model game context treatment where effect q verdict",
             "The first level minus the second, with 95% intervals. Shares are in percentage "
             "points.",
         )
@@ -58,7 +58,8 @@ CONTRASTS = Stage(
         "contrasts": FigureEntry(
             "The declared contrasts",
             "The first level minus the second, pooled over contexts, with 95% intervals. Filled "
-            "marks pass the correction within their family.",
+            "marks pass the correction within their family. A grey band spans the effects that "
+            "are too small to be of interest.",
         )
     },
     signs="A contrast is its first level minus its second.",

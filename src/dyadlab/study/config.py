@@ -1,6 +1,5 @@
 """Every config key, with its default and its limits. config/README.md describes them."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
@@ -26,7 +25,7 @@ from dyadlab.study.fields import (
 from dyadlab.study.games.payoffs import Amount
 from dyadlab.study.labels import Labels
 from dyadlab.study.questions import Analysis as Analysis
-from dyadlab.study.questions import Contrast
+from dyadlab.study.questions import Contrast, Selection
 from dyadlab.study.sweep import Sweep
 
 Order = Literal["AB", "BA"]
@@ -132,19 +131,6 @@ class Activations(Frozen):
     strengths: Annotated[Many[Number], Field(min_length=2)] = (-1.0, -0.5, 0.0, 0.5, 1.0)
     random_controls: Annotated[Count, Field(ge=1, le=100)] = 3
     repeat_penalty: Penalty = 1.0
-
-
-class Selection(Frozen):
-    """The cells that have one of the given names on each axis that is given."""
-
-    variants: Some[str] | None = None
-    models: Some[str] | None = None
-    games: Some[str] | None = None
-    contexts: Some[str] | None = None
-    treatments: Some[str] | None = None
-
-    def holds(self, cell: Sequence[str]) -> bool:
-        return all(names is None or name in names for (_, names), name in zip(self, cell))
 
 
 class Config(Settings):

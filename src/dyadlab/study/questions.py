@@ -1,5 +1,6 @@
 """The config's keys that say what is asked of the turns. None of them changes what is played."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -45,6 +46,24 @@ class Analysis(Frozen):
         return self.model_copy(update={"measure": measure})
 
 
+class Selection(Frozen):
+    """The cells that have one of the given names on each axis that is given."""
+
+    variants: Some[str] | None = None
+    models: Some[str] | None = None
+    games: Some[str] | None = None
+    contexts: Some[str] | None = None
+    treatments: Some[str] | None = None
+
+    def holds(self, cell: Sequence[str]) -> bool:
+        return all(names is None or name in names for (_, names), name in zip(self, cell))
+
+    @property
+    def given(self) -> dict[str, tuple[str, ...]]:
+        """The names on each axis that is given, by the axis's name in a cell."""
+        return {axis.removesuffix("s"): names for axis, names in self if names}
+
+
 class Contrast(Frozen):
     """The first level minus the second. With `across`, the difference of that at two more."""
 
@@ -53,11 +72,16 @@ class Contrast(Frozen):
     levels: Levels
     across: Annotated[dict[Factor, Levels], BeforeValidator(_one_factor)] = Field({})
     family: Text | None = None  # its own
+    where: Selection = Selection()
+    smallest_effect: Annotated[Number, Field(gt=0)] | None = None
 
     @model_validator(mode="after")
     def _two_factors(self) -> Self:
         if self.factor in self.across:
             raise ValueError(f"`across` needs another factor than '{self.factor}'")
+        for factor in self.factors:
+            if factor in self.where.given:
+                raise ValueError(f"`where` can't limit '{factor}s', which the contrast compares")
         return self
 
     @property

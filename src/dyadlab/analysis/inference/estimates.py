@@ -13,7 +13,7 @@ from dyadlab.analysis.inference.resampling import (
     two_sided,
 )
 from dyadlab.analysis.inference.samples import Array, Mean, Sample
-from dyadlab.analysis.inference.welch import bounds_of, value_of, welch
+from dyadlab.analysis.inference.welch import StudentT, bounds_of, value_of, welch
 from dyadlab.study.questions import Analysis
 
 Row = dict[str, Any]
@@ -27,9 +27,10 @@ class Estimate(NamedTuple):
     test: str | None = None
     p: float | None = None
     cells: int = 0
+    student: StudentT | None = None  # Welch's, whichever test gave the interval and p
 
     def row(self) -> Row:
-        return self._asdict()
+        return {name: value for name, value in self._asdict().items() if name != "student"}
 
     def named(self, name: str) -> Row:
         """Return the value and its interval as further columns."""
@@ -99,7 +100,7 @@ def estimate(quantity: Quantity | None) -> Estimate:
     elif quantity.permutations:
         test, p = "permutation", quantity.permutations.p(value)
     low, high = _zero_if_tie(low), _zero_if_tie(high)
-    return Estimate(value, low, high, quantity.dyads, test, p, quantity.cells)
+    return Estimate(value, low, high, quantity.dyads, test, p, quantity.cells, student)
 
 
 def _zero_if_tie(value: float) -> float:

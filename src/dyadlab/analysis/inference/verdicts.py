@@ -11,6 +11,7 @@ from dyadlab.results import STRATUM
 STABILITY = ("stabilizing", "destabilizing")
 SIGN = ("positive", "negative")
 PASSING = (*STABILITY, *SIGN)
+EQUIVALENT = "equivalent"
 _RESULT = ["effect", "ci_low", "ci_high", "n", "test", "p", "family", "q", "verdict"]
 
 

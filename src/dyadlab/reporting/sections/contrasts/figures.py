@@ -6,12 +6,14 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dyadlab.analysis.inference.pooling import ALL
+from dyadlab.analysis.inference.verdicts import SIGN
 from dyadlab.analysis.measuring.measures import (
     find_measure,
 )
 from dyadlab.analysis.report import MINUS, Report
 from dyadlab.reporting.plotting import labels, marks
 from dyadlab.reporting.plotting.panels import panel_grid, placeholder, room_for
+from dyadlab.reporting.sections.contrasts.findings import limits
 from dyadlab.reporting.wording import (
     Row,
     contrast_title,
@@ -23,7 +25,10 @@ _MOST_ROWS = 24
 
 def contrasts(report: Report) -> Figure:
     """Draw a panel for each contrast, with a row for each model and game."""
-    tested = report["contrasts"].drop_nulls("effect")
+    # An equivalent row may pass the correction too, and is then filled like any other.
+    passes = pl.col("q") <= report.about["analysis"]["alpha"]
+    verdict = pl.when(passes).then(pl.lit(SIGN[0])).otherwise("verdict")
+    tested = report["contrasts"].drop_nulls("effect").with_columns(verdict=verdict)
     tables = [_rows_to_show(table) for table in tested.partition_by("contrast")]
     if not tables:
         return placeholder("No cell has data in all the arms of a contrast.")
@@ -40,7 +45,11 @@ def contrasts(report: Report) -> Figure:
         )
         labels.label_rows(axes, row_names)
         marks.zero_line(axes, across=True)
-        title = contrast_title(report, table.row(0, named=True), where=False)
+        first = table.row(0, named=True)
+        if first["smallest_effect"]:
+            bound = first["smallest_effect"] * measure.scale
+            axes.axvspan(-bound, bound, color="0.92", linewidth=0, zorder=0)
+        title = contrast_title(report, first, where=False) + limits(first)
         axes.set_title(textwrap.fill(title, 44))
         axes.set_xlabel(f"Difference ({labels.difference_unit(measure)})")
     labels.legend(figure, labels.FILLED)
