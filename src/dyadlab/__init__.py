@@ -1,6 +1,6 @@
 """Pairs of language models play repeated games, with and without cheap talk.
 
-The names in `__all__` are the package's public interface; all else may change.
+The names in `__all__` and `dyadlab.measures` are the public interface; all else may change.
 """
 
 from importlib import import_module

@@ -6,8 +6,10 @@ from itertools import accumulate, groupby
 
 import polars as pl
 
+from dyadlab.analysis.measuring.dyads import agents
 from dyadlab.analysis.measuring.games import with_cell_facts
-from dyadlab.analysis.measuring.measures import OF_REGRET, check_measure, find_measure
+from dyadlab.analysis.measuring.measures import all_measures, check_measure, find_measure
+from dyadlab.analysis.measuring.turns import annotate
 from dyadlab.analysis.tables.behaviour import analyze_behaviour
 from dyadlab.engines.server.ledger import ledger_of
 from dyadlab.errors import DyadlabError
@@ -15,7 +17,7 @@ from dyadlab.experiments.estimate import Rehearsal
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
-from dyadlab.experiments.simulate import simulate, simulate_together
+from dyadlab.experiments.simulate import simulate, simulate_together, turns_frame
 from dyadlab.old_results import with_cut_off_answers_refused
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.behaviour.findings import findings
@@ -61,6 +63,9 @@ def simulate_job(study: Study, *names: str) -> Job:
 
 def check(study: Study) -> None:
     check_play(study)
+    if own := [each for each in all_measures().values() if each.origin]:
+        # Their mistakes show on a table of no turns, and so before any are played.
+        agents(annotate(with_cell_facts(turns_frame([]), study.cells[0])), own)
     try:
         check_measure(study.analysis.measure, study.shapes)
     except DyadlabError as error:
@@ -75,7 +80,7 @@ def played_turns(study: Study, every_measure: bool = False) -> Iterator[pl.DataF
     Regret is slow to work out in a large game, so it is left out unless some question needs it.
     """
     asked = [study.analysis.measure, *(each.measure for each in study.config.contrasts)]
-    needs_regret = every_measure or any(find_measure(n).base in OF_REGRET for n in asked if n)
+    needs_regret = every_measure or any("regret" in find_measure(n).columns for n in asked if n)
 
     def turns_of(cell: Cell) -> pl.DataFrame:
         turns = with_cut_off_answers_refused(

@@ -8,7 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from dyadlab.analysis.inference.estimates import Estimator
-from dyadlab.analysis.measuring.measures import check_measure
+from dyadlab.analysis.measuring.arms import Arms
+from dyadlab.analysis.measuring.measures import check_measure, measures_of
+from dyadlab.analysis.measuring.own_measures import own_measures
 from dyadlab.analysis.report import Report, write_tables
 from dyadlab.analysis.tables.declared import check_contrasts
 from dyadlab.analysis.tables.strategies import candidates
@@ -53,6 +55,8 @@ def report_on(
     for measure in (settings.measure, *(question.measure.name for question in questions)):
         check_measure(measure, loaded.shapes)
     candidates(settings.strategies, asked.strategies)
+    if own := own_measures():
+        Arms.of(loaded.parts(), measures_of(loaded.shapes, own), settings.failed_dyads)
 
     stages, drawn = [], []
     # A stage's figures are drawn while the next is analysed. Polars can't be forked.

@@ -4,12 +4,14 @@ A part is current if its stamp names the config, inputs and code that it would b
 and its files are as they were written. Ages and Snakemake's history play no role.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from dyadlab.analysis.measuring.own_measures import own_source
 from dyadlab.files import BUNDLED, digest, sha256
 from dyadlab.reporting.section import figure_files
 from dyadlab.stages import BEHAVIOUR, FIGURES, STAGES
@@ -47,8 +49,12 @@ def _contents(paths: Iterable[Path]) -> str:
     return digest([sha256(path) for path in sorted(paths)])
 
 
-@cache
 def _analysis_code() -> str:
+    return _our_analysis_code() + hashlib.sha256(own_source()).hexdigest()
+
+
+@cache
+def _our_analysis_code() -> str:
     modules, unrelated = _PACKAGE.rglob("*.py"), {*_PLAYING, *_DRAWING}
     return _contents(m for m in modules if not unrelated & {*m.relative_to(_PACKAGE).parts})
 

@@ -10,9 +10,10 @@ from itertools import combinations
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dyadlab.analysis.inference.pooling import Pools, Stratum
-from dyadlab.analysis.inference.samples import Sample
+from dyadlab.analysis.inference.samples import Bounds, Sample
 from dyadlab.analysis.measuring.clusters import Clusters, number_clusters
 from dyadlab.analysis.measuring.dyads import Measures, dyads_of_parts, measures_in, weight_column
 from dyadlab.analysis.measuring.games import shapes_in
@@ -63,8 +64,19 @@ def _sample(dyads: pl.DataFrame, measure: Measure, shape: Shape) -> Sample | Non
     if len(rows) < FEWEST_DYADS:
         return None
     bounds = measure.bounds(Limits(dyads["least_payoff"][0], dyads["most_payoff"][0], span))
+    if measure.origin:
+        _check_bounds(measure, values[rows], bounds)
     clusters = Clusters.of(dyads["cluster"][rows]) if dyads["clustered"].any() else None
     return Sample(values[rows], bounds, weights[rows], clusters)
+
+
+def _check_bounds(own: Measure, values: NDArray[np.float64], bounds: Bounds) -> None:
+    least, most = bounds
+    if len(outside := values[(values < least) | (values > most)]):
+        raise own.error(
+            f"{own.name} is {outside[-1]:g} in a dyad, outside its bounds of {least:g} to "
+            f"{most:g}. Give a share as a fraction, and any other measure its `bounds`."
+        )
 
 
 class Arms(dict[CellName, Arm]):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from dyadlab.analysis.inference.samples import SHARE, Bounds
+from dyadlab.errors import DyadlabError
 from dyadlab.study.games.shape import Shape, Span
 
 Labels = tuple[str, str]
@@ -41,11 +42,21 @@ class Measure(NamedTuple):
     of_rounds: bool = False  # it describes a whole round, and so doesn't come by move
     pools_any_game: bool = False  # it has one scale in all games
     move: str | None = None
+    origin: str | None = None  # the file and line, if a researcher defined it
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns of the turns that it reads."""
+        return set(self.value.meta.root_names())
 
     @property
     def base(self) -> str:
         """Its name without its move."""
         return self.name.partition(".")[0]
+
+    def error(self, problem: str) -> DyadlabError:
+        """Make an error that points to a researcher's definition."""
+        return DyadlabError(f"{self.origin}: {problem}")
 
     def in_move(self, move: str) -> "Measure":
         """Return the measure for one move of a game that has several, as in `mean_action.send`."""

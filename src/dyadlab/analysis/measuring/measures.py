@@ -16,6 +16,7 @@ from dyadlab.analysis.measuring.measure import (
     two_by_two,
     weight_of,
 )
+from dyadlab.analysis.measuring.own_measures import own_measures
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.study.games.moves import LETTERS, Action
 from dyadlab.study.games.shape import Shape, Span
@@ -30,6 +31,7 @@ PARTNER_PLAYED_A = pl.col("partner_last_played") == 0
 PAYOFF, TOTAL_PAYOFF = pl.col("payoff"), pl.col("total_payoff")
 SEATS_PAYOFFS = pl.col(r"^payoff_of_seat_\d+$")
 _PARTNER, _ALL_PAYOFFS = "the partner's actions", "all agents' payoffs"
+_RATE_OF_AN_ACTION = re.compile(r"rate_([a-z]|-?[0-9]{1,10})")
 _SYNONYMS = {"defection": "rate_b", "contribution": "mean_action", "earnings": "payoff"}
 
 MEASURES: dict[str, Measure] = {}
@@ -82,13 +84,21 @@ def rate_of(action: Action) -> Measure:
     )
 
 
+def all_measures() -> dict[str, Measure]:
+    """Return our measures and then the researcher's own, by name."""
+    for own in own_measures():
+        if own.name in MEASURES or _RATE_OF_AN_ACTION.fullmatch(own.name):
+            raise own.error(f"the name {own.name} is taken by one of our measures. Choose another.")
+    return MEASURES | {own.name: own for own in own_measures()}
+
+
 def find_measure(name: str) -> Measure:
     base, _, move = name.partition(".")
-    action = re.fullmatch(r"rate_([a-z]|-?[0-9]{1,10})", base)
-    if base not in MEASURES and not action:
-        synonyms = {each.more: each.name for each in MEASURES.values()} | _SYNONYMS
-        raise DyadlabError(unknown("measure", name, MEASURES, listed=True, synonyms=synonyms))
-    found = MEASURES.get(base) or rate_of(base.removeprefix("rate_").upper())
+    known = MEASURES if base in MEASURES else all_measures()
+    if base not in known and not _RATE_OF_AN_ACTION.fullmatch(base):
+        synonyms = {each.more: each.name for each in known.values()} | _SYNONYMS
+        raise DyadlabError(unknown("measure", name, known, listed=True, synonyms=synonyms))
+    found = known.get(base) or rate_of(base.removeprefix("rate_").upper())
     if move and found.of_rounds:
         raise DyadlabError(f"{base} describes a whole round, and has no moves. Write {base}.")
     return found.in_move(move) if move else found
@@ -100,7 +110,7 @@ def measures_of(shapes: Iterable[Shape], among: Iterable[Measure] | None = None)
     spans = [span for shape in shapes for span in shape.spans]
     if among is None:
         most = max((span.letters for span in spans), key=len, default=())
-        among = [*MEASURES.values(), *map(rate_of, most[1:] if len(most) > 2 else ())]
+        among = [*all_measures().values(), *map(rate_of, most[1:] if len(most) > 2 else ())]
     moves = dict.fromkeys(span.move for span in spans)
     candidates = []
     for each in among:
@@ -331,4 +341,3 @@ def regret() -> pl.Expr:
 
 
 OF_ACTIONS = (rate_a, mean_action)  # one of them says what is chosen in any move
-OF_REGRET = (best_reply.name, regret.name)

@@ -76,7 +76,7 @@ def _with_actions(turns: pl.DataFrame, is_lost: pl.Expr) -> pl.DataFrame:
     seats = {text: shape.seats for text, shape in shapes.items()}
     turns = turns.with_columns(
         failure=pl.when(has_error).then(_ROUND).min().over("id"),
-        seats=pl.col("shape").replace_strict(seats, return_dtype=pl.Int64),
+        seats=pl.col("shape").replace_strict(seats).cast(pl.Int64),
     )
     # A stored answer may have become unusable since it was played.
     is_b = has_error & pl.col("shape").is_in([t for t in shapes if shapes[t].is_two_by_two])

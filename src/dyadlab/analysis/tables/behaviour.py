@@ -9,6 +9,7 @@ from dyadlab.analysis.measuring.arms import Arms
 from dyadlab.analysis.measuring.dyads import agents, dyads, measures_in
 from dyadlab.analysis.measuring.games import of_two_by_two_games, shapes_in
 from dyadlab.analysis.measuring.measures import switching
+from dyadlab.analysis.measuring.own_measures import own_measures
 from dyadlab.analysis.measuring.turns import annotate, with_columns
 from dyadlab.analysis.tables import warnings
 from dyadlab.analysis.tables.cycling import cycling, cycling_by_cell
@@ -85,7 +86,8 @@ def _summarize(turns: pl.DataFrame, failed_dyads: FailedDyads) -> dict[str, pl.D
         "prompt_hash",
         "presentation",
     )
-    moves = turns.drop(texts, strict=False)
+    read = {name for own in own_measures() for name in own.columns}
+    moves = turns.drop({*texts} - read, strict=False)
     annotated = annotate(moves, failed_dyads)
     measures = {each.name: each for each in [switching, *measures_in(annotated)]}.values()
     by_agent, of_pairs = agents(annotated, measures), of_two_by_two_games(annotated)
