@@ -23,10 +23,12 @@ from dyadlab.stages.activation_jobs import ActivationJobs
 from dyadlab.stages.replay import talk_cells
 from dyadlab.stages.stage import Questions
 from dyadlab.study.study import Study
+from dyadlab.workflow.design import design_of
 from dyadlab.workflow.provenance import describe, provenance
 
-# The paper's grid has no sweep, and no comprehension check.
-COVERED = [STAGES[n] for n in STAGES if n not in ("dose_response", "tournament", "comprehension")]
+# The paper's grid has no sweep, no larger game, and no questions off the record.
+ABSENT = ("dose_response", "tournament", "plane", "actions", "comprehension", "beliefs")
+COVERED = [stage for name, stage in STAGES.items() if name not in ABSENT]
 HOSTILE = [
     "</script><script>window.hacked = 1</script>",
     "=1+1",
@@ -173,7 +175,7 @@ def write_synthetic_tables(folder, dyads, resamples):
     tables |= analyze_replay(*scores, conditions, min(20, dyads), estimator)
     write_tables(folder, tables | {f"{stage}_provenance": provenance([]) for stage in STAGES})
     report = Report(folder)
-    report.write_about(describe(study) | {"left_to_server": {}})
+    report.write_about(describe(study) | {"left_to_server": {}, "design": design_of(study)})
     return report
 
 

@@ -14,6 +14,7 @@ from dyadlab.files import read, write
 FORMAT_VERSION = 2
 MODEL_GAME = ["variant", "model", "game"]
 STRATUM = [*MODEL_GAME, "context"]
+UNSPECIFIED = "unspecified"  # the model, game or context of imported turns that name none
 CELL = [*STRATUM, "treatment"]
 DECISION = ["dyad", "seat", "round"]
 MOVE = ["move", "target"]  # tell a seat's choices in one round apart

@@ -2,9 +2,10 @@
 
 import polars as pl
 import pytest
+from matplotlib.collections import PathCollection
 from support.studies import StandIn, make_study, run
 
-from dyadlab import compare, load_turns
+from dyadlab import compare, draw_figure, load_turns
 from dyadlab.analysis.tables.replay import expected_switching
 from dyadlab.stages import BEHAVIOUR, STAGES, stages_of
 
@@ -25,6 +26,12 @@ def playing(by_seat):
 def levels(report, **where):
     rows = report["levels"].filter(**(OVERALL | where))
     return dict(rows.select("measure", "value").iter_rows())
+
+
+def marks(report, figure):
+    axes = draw_figure(figure, report.folder).axes[0]
+    points = (c.get_offsets() for c in axes.collections if isinstance(c, PathCollection))
+    return [point for series in points for point in series.tolist()]
 
 
 def study_of(**config):
@@ -51,6 +58,9 @@ def test_a_public_goods_game_worked_by_hand():
     spread = report["actions"].filter(**OVERALL).select("action", "value").rows()
     assert spread == [("0", 5 / 8), ("20", 3 / 8)]
     assert report["action_rounds"].filter(**OVERALL)["value"].to_list() == [15, 0]
+    assert marks(report, "action_rounds")[:2] == [[1, 15], [2, 0]]
+    bars = draw_figure("spread", report.folder).axes[0].patches
+    assert [bar.get_height() for bar in bars if bar.get_height()] == [62.5, 37.5]
     assert report["equilibria"].select("actions", "payoffs").rows() == [
         ("0, 0, 0, 0", "20, 20, 20, 20")
     ]
@@ -146,6 +156,7 @@ def test_beliefs_worked_by_hand():
     ]
     effects = dict(report["belief_effects"].select("contrast", "effect").iter_rows())
     assert effects["message on expected"] == pytest.approx(0.7)
+    assert {round(x) for x, _ in marks(report, "beliefs")} == {90, 20, 75}
 
 
 def test_a_server_without_token_probabilities_states_its_belief():
@@ -181,3 +192,7 @@ def test_the_plane_has_each_games_region():
     report = run(study_of(sweep=sweep), StandIn(), "behaviour", "plane")
     regions = report["plane"].select("y", "x", "region").unique().sort("y", "x")["region"]
     assert regions.to_list() == ["Stag Hunt", "Prisoner's Dilemma", "Harmony", "Snowdrift"]
+    tiles = report["plane"].filter(model=study_of().config.models[0], context="all")
+    drawn = draw_figure("plane", report.folder).axes[0].collections[0].get_array()
+    values = tiles.filter(measure="switching")["value"]
+    assert sorted(drawn.compressed()) == pytest.approx(sorted(100 * values))

@@ -228,4 +228,6 @@ def test_a_study_whose_dyads_all_fail_still_ends_in_a_page(model, folder):
     write_page(report, stages_of(plan))
     for table in ("effects", "message_replay", "history_message", "audit"):
         assert set(report[table]["verdict"]) == {"no_data"}
-    assert "no complete talk dyad to take activations" in (report.folder / "index.html").read_text()
+    page = (report.folder / "index.html").read_text()
+    assert "no complete talk dyad to take activations" in page
+    assert "figure-steering" not in page

@@ -142,7 +142,10 @@ def test_points_and_intervals_are_the_tables(report, case):
     values, filled = drawn(draw_figure(name, report.folder).axes[panel], series, name in ACROSS)
     scale = 1 if name == "steering" else 100
     assert len(rows) > 1
-    assert np.asarray(values) == pytest.approx(scale * rows.select(interval(column)).to_numpy())
+    expected = scale * rows.select(interval(column)).to_numpy()
+    if table in ("audit", "message_replay"):  # whose files have control minus treated
+        expected = -expected[:, [0, 2, 1]]
+    assert np.asarray(values) == pytest.approx(expected)
     assert filled == (rows[verdict].is_in(PASSING).to_list() if verdict else [True] * len(rows))
 
 
@@ -182,11 +185,11 @@ def test_the_heatmap_colours_and_stars_only_what_passes(report):
     passes = cells["verdict"].is_in(PASSING).to_numpy()
     assert 0 < passes.sum() < len(cells)
     coloured = np.ravel(axes.collections[0].get_array()).tolist()
-    assert coloured == pytest.approx(np.where(passes, 100 * cells["effect"], 0))
+    assert coloured == pytest.approx(np.where(passes, 100 * cells["change"], 0))
     texts = [text.get_text().replace("−", "-") for text in axes.texts]
     assert [text.endswith("*") for text in texts] == passes.tolist()
     assert [float(text.strip("* ")) for text in texts] == pytest.approx(
-        100 * cells["effect"].to_numpy(), abs=0.501
+        100 * cells["change"].to_numpy(), abs=0.501
     )
 
 
@@ -261,4 +264,6 @@ def test_the_users_matplotlibrc_wins(report, folder):
 def test_every_figure_is_checked_here():
     others = {"heatmap", "raster", "ablation_raster", "strategies"}
     in_test_sweeps = {"dose_response", "tournament"}
-    assert {case[0] for case in CASES} | others | in_test_sweeps == set(FIGURES)
+    in_test_larger_games = {"action_rounds", "spread", "beliefs", "plane"}
+    elsewhere = in_test_sweeps | in_test_larger_games
+    assert {case[0] for case in CASES} | others | elsewhere == set(FIGURES)

@@ -18,7 +18,6 @@ from dyadlab.reporting.latex import escape
 from dyadlab.reporting.wording import q_value
 
 TABLES = {table for stage in COVERED for table in stage.tables}
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.fixture(scope="module")
@@ -26,23 +25,9 @@ def report(tmp_path_factory):
     return write_report(tmp_path_factory.mktemp("synthetic"), dyads=22, resamples=300)
 
 
-@pytest.fixture(scope="module")
-def page(report):
-    if not CHROMIUM:
-        pytest.skip("no chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_context(viewport={"width": 375, "height": 700}, offline=True).new_page()
-        page.problems = []
-        page.on("pageerror", lambda error: page.problems.append(error))
-        page.on(
-            "request", lambda r: r.url.startswith(("data:", "file:")) or page.problems.append(r.url)
-        )
-        page.goto((report.folder / "index.html").as_uri())
-        yield page
-        browser.close()
+@pytest.fixture
+def page(report, open_page):
+    return open_page(report.folder)
 
 
 def test_the_page_is_whole_small_and_fits_a_phone(page, report):
@@ -54,8 +39,9 @@ def test_the_page_is_whole_small_and_fits_a_phone(page, report):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert "Synthetic data" in page.inner_text("header")
     overall = report["effects"].filter(variant="baseline", model="all", game="all", context="all")
-    assert f"an effect of {100 * overall['effect'].item():+.1f} [" in page.inner_text("#findings")
-    assert "dyads were excluded" in page.inner_text("#warnings")
+    assert f"a change of {100 * overall['change'].item():+.1f} [" in page.inner_text("#findings")
+    assert "had an unusable answer, and are left out" in page.inner_text("#warnings")
+    assert "conceptual" not in page.inner_text("#scorecard")
 
 
 def test_a_cell_opens_its_dyads_and_messages_stay_text(page):
@@ -70,7 +56,7 @@ def test_a_cell_opens_its_dyads_and_messages_stay_text(page):
 
 def test_tables_sort_by_value(page):
     page.click("#table-effects summary")
-    page.locator("#table-effects th").get_by_text("effect", exact=True).click()
+    page.locator("#table-effects th").get_by_text("change", exact=True).click()
     values = [
         float(text) for text in page.locator("#table-effects td:nth-child(8)").all_inner_texts()
     ]
@@ -146,7 +132,7 @@ def test_departures_from_the_papers_design_are_listed(report):
     about = report.about | {"config": report.about["config"] | {"opponent": "tit_for_tat"}}
     about["config"]["activations"] = about["config"]["activations"] | {"layers": [8, 24]}
     about["config"]["exclude"] = [{"games": ["harmony"]}]
-    about["payoffs"] = about["payoffs"] | {"harmony": about["payoffs"]["snowdrift"]}
+    about["games"] = about["games"] | {"harmony": about["games"]["snowdrift"]}
     assert differences(Report(report.folder, **about)) == [
         "dyads",
         "opponent",

@@ -70,8 +70,8 @@ def game(payoffs):
             "test.yaml: define.games.mine: the table has no payoff for BA, BB",
         ),
         (
-            game(PAYOFFS | {"BB": "one"}),
-            "define.games.mine.payoffs.BB: Input should be a valid number",
+            game(PAYOFFS | {"BB": "one"}) | {"games": "mine"},
+            "define.games.mine.payoffs: in 'one': Unknown name 'one'",
         ),
         (game(PAYOFFS | {"BB": float("nan")}), "finite number"),
         (game(PAYOFFS | {"BB": [1, 2]}), "all as lists"),

@@ -66,11 +66,12 @@ for figure, stage in FIGURES.items():
 
 
 rule report:
-    """The page, with the scorecard."""
+    """The page, the methods section and the scorecard."""
     input:
         study.reports.page_inputs,
     output:
         report(f"{REPORT}/index.html", category="Summary"),
+        f"{REPORT}/methods.md",
         f"{REPORT}/tables/scorecard.csv",
     log:
         f"{RESULTS}/logs/report.log",

@@ -307,16 +307,23 @@ properties:
   labels:
     anyOf:
     - items:
+        type: [string, number]
+      type: array
+    - items:
         items:
           type: [string, number]
         type: array
       type: array
     - additionalProperties:
-        items:
-          items:
+        anyOf:
+        - items:
             type: [string, number]
           type: array
-        type: array
+        - items:
+            items:
+              type: [string, number]
+            type: array
+          type: array
       type: object
     default: []
   option_order:

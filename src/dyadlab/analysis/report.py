@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from dyadlab.analysis.measuring.measure import Labels, Measure
 from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.errors import DyadlabError
 from dyadlab.files import atomic, read, write
-from dyadlab.results import CELL
+from dyadlab.results import CELL, UNSPECIFIED
 from dyadlab.stamps import recorded_checksums
 from dyadlab.study.games.shape import Shape, read_shape
 
@@ -25,15 +25,40 @@ _TEXT |= {"outcome", "control", "arm", "finding", "reason", "variant_verdict", "
 _TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a", "label_b"}
 _TEXT |= {"intended_action", "thought", "move", "shape", "message_sent", "region"}
 _TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting", "where"}
+_TEXT |= {"subject", "partner_action"}
+_TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"
+# These columns keep the paper's sign, control minus treated, to be set beside its own.
+IN_PAPERS_SIGN = {
+    **dict.fromkeys(["effects", "outcomes", "sensitivity", "penalty"], ("effect",)),
+    **dict.fromkeys(
+        ["message_replay", "message_replay_rounds"], ("effect", "drift", "uncertainty")
+    ),
+    "audit": ("effect", "variant_effect", "baseline_effect"),
+}
 
 
 def interval(name: str) -> tuple[str, str, str]:
     """Name the columns of a value and of its interval's two ends."""
     prefix = "ci" if name in ("effect", "value", "share") else name
     return name, f"{prefix}_low", f"{prefix}_high"
+
+
+def as_changes(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    """Return a table with its effects as treated minus control, the sign that readers are given."""
+    if name not in IN_PAPERS_SIGN:
+        return table
+    sources = {}
+    for value, low, high in map(interval, IN_PAPERS_SIGN[name]):
+        sources |= {value: value, low: high, high: low}
+    return table.with_columns(
+        pl.col("^.*verdict$")
+        .cast(pl.String)
+        .replace({"positive": "negative", "negative": "positive"}),
+        **{column: 0.0 - pl.col(source) for column, source in sources.items() if column in table},
+    )
 
 
 def write_tables(report: Path, tables: Mapping[str, pl.DataFrame]) -> None:
@@ -99,18 +124,28 @@ class Report:
         rows = self["arms"].select("variant", "game", "shape").rows()
         return {(variant, game): read_shape(shape) for variant, game, shape in rows}
 
+    def changes(self, name: str) -> pl.DataFrame:
+        """Return a table with its effects as treated minus control."""
+        return as_changes(name, self[name])
+
     def effects(self, measure: Measure) -> pl.DataFrame:
-        """Return silent minus treated on this measure, from whichever table holds it."""
+        """Return treated minus silent on this measure, from whichever table holds it."""
         if measure.name == "switching":
-            return self["effects"]
-        return self["outcomes"].filter(measure=measure.name)
+            return self.changes("effects")
+        return self.changes("outcomes").filter(measure=measure.name)
 
     def title(self, axis: str, name: str) -> str:
         """Return the readable name of a variant, model, game, context, treatment or condition."""
+        if name == UNSPECIFIED:
+            return ""
         if MINUS in name:
             return MINUS.join(self.title(axis, level) for level in name.split(MINUS))
         titles, readable = self.about["titles_by_axis"].get(axis, {}), name.replace("_", " ")
         return str(titles.get(name, readable[:1].upper() + readable[1:]))
+
+    def titles(self, row: Mapping[str, Any], axes: Iterable[str], *more: str | None) -> str:
+        """Join the titles of a row's names on these axes, and any more words."""
+        return ", ".join(filter(None, [*(self.title(axis, row[axis]) for axis in axes), *more]))
 
     def damaged(self, name: str) -> DyadlabError:
         return DyadlabError(

@@ -9,11 +9,11 @@ import polars as pl
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.options import FLAGS, NUMBERS, PEOPLE
 from dyadlab.importing.table import ROW, as_text, by_value
-from dyadlab.results import CELL
+from dyadlab.results import CELL, UNSPECIFIED
 from dyadlab.study.catalogue import Titles
 
 BLANK = ["na", "n/a", "nan", "null", "none", "-", "#n/a"]
-_UNNAMED = dict.fromkeys(CELL, "unspecified") | {"variant": "baseline", "treatment": "observed"}
+_UNNAMED = dict.fromkeys(CELL, UNSPECIFIED) | {"variant": "baseline", "treatment": "observed"}
 
 
 def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) -> None:

@@ -3,13 +3,19 @@
 import re
 from typing import Any
 
+import polars as pl
+
+from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.report import Report
 from dyadlab.files import write
 from dyadlab.reporting.section import LatexTable, Section
-from dyadlab.reporting.wording import name_measure, number, precision, q_value, with_interval
+from dyadlab.reporting.wording import control, number, precision, q_value, with_interval, with_names
+from dyadlab.results import UNSPECIFIED
 
 _NAMES = {"variant", "model", "game", "context", "treatment", "condition"}
+_POOLED = ("model", "game", "context")
+_ALIKE = ("variant", "treatment", "measure", "contrast", "condition", "n", "effect", "q")
 _SPECIAL = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -34,14 +40,15 @@ def write_latex(report: Report, section: Section) -> None:
 
 
 def _table(report: Report, name: str, layout: LatexTable) -> str:
-    table = layout.rows(report) if layout.rows else report[name]
+    table = _without_repeats(layout.rows(report) if layout.rows else report.changes(name))
     columns = layout.columns.split()
     if "variant" not in columns and (table["variant"] != "baseline").any():
         columns.insert(0, "variant")
     if "n_without_errors" in table and (table["n_without_errors"] < table["n"]).any():
         columns.append("effect_without_errors")
+    columns = [c for c in columns if c not in _POOLED or {*table[c]} - {ALL, UNSPECIFIED}]
     caption = ["Synthetic data."] if report.about["synthetic"] else []
-    caption.append(name_measure(layout.caption, report.measure))
+    caption.append(with_names(layout.caption, report.measure, control(report)))
     headings = {"q": "$q$", **layout.headings}
     header = " & ".join(headings.get(c, c.replace("_", " ").capitalize()) for c in columns)
     rows = [
@@ -61,6 +68,26 @@ def _table(report: Report, name: str, layout: LatexTable) -> str:
         r"\end{longtable}\endgroup",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _without_repeats(table: pl.DataFrame) -> pl.DataFrame:
+    """Leave out each pooled row that says what a narrower one does, as a pool of one cell would."""
+    if "effect" not in table:
+        return table
+    axes = [axis for axis in _POOLED if axis in table]
+    alike = [column for column in _ALIKE if column in table]
+    repeats = [
+        row["index"]
+        for rows in (part.to_dicts() for part in table.with_row_index().partition_by(alike))
+        for row in rows
+        if any(_holds(row, other, axes) for other in rows)
+    ]
+    return table.remove(pl.int_range(pl.len()).is_in(repeats))
+
+
+def _holds(pool: dict[str, Any], row: dict[str, Any], axes: list[str]) -> bool:
+    differing = [axis for axis in axes if pool[axis] != row[axis]]
+    return bool(differing) and all(pool[axis] == ALL for axis in differing)
 
 
 def _cell(report: Report, row: dict[str, Any], column: str) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from dyadlab.analysis.report import Report
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
+EMPTY_FIGURE = "nothing-to-draw"  # the id, in its SVG, of a figure that the page leaves out
 
 
 class FigureEntry(NamedTuple):
@@ -27,7 +28,7 @@ class LatexTable(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Section:
-    """In its texts, {measure} stands for the measure that the report leads with."""
+    """In its texts, {measure} stands for the lead measure, and {control} for the silent arm."""
 
     name: str
     title: str

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from dyadlab.analysis.inference.pooling import ALL
+from dyadlab.analysis.measuring.arms import SILENT
 from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.analysis.measuring.measures import find_measure, switching
 from dyadlab.analysis.report import MINUS, Report, interval
@@ -75,8 +76,14 @@ def in_sentence(title: str) -> str:
     return title[:1].lower() + title[1:] if title[1:2].islower() else title
 
 
-def name_measure(text: str, measure: Measure) -> str:
-    return text.replace("{measure}", in_sentence(measure.title))
+def control(report: Report) -> str:
+    """Name the arm that the others are compared with: "silent", unless a file has its own word."""
+    return in_sentence(report.title("treatment", SILENT))
+
+
+def with_names(text: str, measure: Measure, control: str = SILENT) -> str:
+    """Fill in {measure} and {control} in a section's text."""
+    return text.replace("{measure}", in_sentence(measure.title)).replace("{control}", control)
 
 
 def model_of(report: Report, row: Row) -> str:
@@ -94,7 +101,7 @@ def contrast_title(report: Report, row: Row, where: bool = True) -> str:
     )
     levels = ", across ".join(report.title(axis, row[axis]) for axis in factors)
     rest = [a for a in ("variant", "treatment") if a not in factors and row[a] != "baseline"]
-    others = ", ".join(report.title(axis, row[axis]) for axis in rest if where)
+    others = report.titles(row, rest if where else [])
     title = f"{find_measure(row['measure']).title}, {levels}"
     return f"{title} ({others})" if others else title
 

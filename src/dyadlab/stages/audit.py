@@ -40,7 +40,7 @@ AUDIT = Stage(
     latex={
         "audit": LatexTable(
             "variant model game context treatment variant_effect baseline_effect effect conclusion",
-            "Silent minus treated {measure} under each variant and in the baseline, and their "
+            "Treated minus {control} {measure} under each variant and in the baseline, and their "
             "difference with its 95% interval. Shares are in percentage points.",
             {"variant_effect": "Effect", "baseline_effect": "Baseline", "effect": "Difference"},
         )
@@ -54,8 +54,8 @@ AUDIT = Stage(
         ),
         "audit": FigureEntry(
             "The effect under each variant",
-            "Silent minus treated {measure} under each variant (blue), beside the baseline on the "
-            "same cells (grey), with 95% intervals. Filled marks pass the correction. An "
+            "Treated minus {control} {measure} under each variant (blue), beside the baseline on "
+            "the same cells (grey), with 95% intervals. Filled marks pass the correction. An "
             "effect survives or is reversed if both pass; it appears or vanishes if one passes "
             "and so does their difference.",
         ),
@@ -65,7 +65,7 @@ AUDIT = Stage(
             "a dyad. The audit tests whether an effect differs between the samplers.",
         ),
     },
-    signs="An effect is silent minus treated, and a difference is variant minus baseline.",
+    signs="An effect is treated minus {control}, and a difference is variant minus baseline.",
     findings=findings,
     methods=methods,
 )

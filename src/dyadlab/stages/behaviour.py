@@ -113,38 +113,40 @@ BEHAVIOUR = Stage(
     other_files=("about.json",),
     latex={
         "effects": LatexTable(
-            "model game context treatment silent treated effect q verdict",
-            "Silent minus treated {measure}, with 95% intervals. Shares are in percentage points.",
+            "model game context treatment silent treated effect q finding",
+            "Treated minus {control} {measure}, with 95% intervals. Shares are in percentage "
+            "points.",
+            {"silent": "Control", "effect": "Change"},
             rows=lambda report: report.effects(report.measure),
         ),
         "errors": LatexTable("model game context treatment dyad round reply", "Unusable answers."),
     },
     figures={
         "switching": FigureEntry(
-            "Each arm's {measure} by game and model",
+            "Each arm's {measure}",
             "Each faint dot is a dyad. Marks are means over the contexts in which every arm has "
-            "data, and lines their 95% intervals. Dashed lines mark the equilibria of one round. "
+            "data, and lines their 95% intervals. Any dashed line is an equilibrium of one round. "
             "This figure makes no test.",
         ),
         "heatmap": FigureEntry(
             "The effect in every cell",
-            "Silent minus treated {measure}. Only effects that pass the correction are coloured "
+            "Treated minus {control} {measure}. Only effects that pass the correction are coloured "
             "and starred: blue where the treatment lowers it, and red where it raises it.",
         ),
         "raster": FigureEntry(
-            "Actions by agent and round",
-            "Each strip is a dyad and each row in it an agent, in one move; rounds run from left "
+            "Actions by player and round",
+            "Each strip is a dyad and each row in it a player, in one move; rounds run from left "
             "to right. Solid runs are persistence, and stripes or checks are alternation. These "
             "are the first dyads of each context, not a selection.",
         ),
         "outcomes": FigureEntry(
             "Outcomes and payoffs",
-            "What agents play and earn, averaged over models and contexts, with 95% "
+            "What is played and earned, averaged over cells, with 95% "
             "intervals. Each faint dot is a dyad, and outcomes.csv has the tests. Excess "
             "switching is what remains beyond the same choices in a random order.",
         ),
     },
-    signs="An effect is silent minus treated, so a positive one means that the treatment lowers "
+    signs="A change is treated minus {control}, so a negative one means that the treatment lowers "
     "{measure}.",
     findings=findings,
     methods=methods,

@@ -168,7 +168,7 @@ REPLAY = Stage(
     latex={
         "message_replay": LatexTable(
             "model condition drift uncertainty effect q verdict",
-            "Expected switching with no message minus each condition's, in percentage points with "
+            "Expected switching under each condition minus with none, in percentage points with "
             "95% intervals.",
         ),
         "history_message": LatexTable(
@@ -180,15 +180,15 @@ REPLAY = Stage(
     figures={
         "replay_conditions": FigureEntry(
             "Experiment 1: the current message",
-            "Expected switching with no message minus that under each condition, with the history "
-            "held fixed. Right of zero, the text stabilizes. Content sets the real message against "
+            "Expected switching under each condition minus that with no message, with the history "
+            "held fixed. Left of zero, the text stabilizes. Content sets the real message against "
             "dummy text, and framing unattributed dummy text against the partner's. Filled marks "
             "pass the correction; lines are 95% intervals.",
         ),
         "replay_components": FigureEntry(
             "Experiment 1: drift and uncertainty",
-            "The same effects in two parts that add up to them: less movement of the policy "
-            "between rounds (drift), and its favouring one action more (uncertainty). Lines are "
+            "The same changes in two parts that add up to them: how far the policy moves "
+            "between rounds (drift), and how undecided it is (uncertainty). Lines are "
             "95% intervals. The parts are not tested.",
         ),
         "history_message": FigureEntry(
@@ -204,7 +204,7 @@ REPLAY = Stage(
             "intervals.",
         ),
     },
-    signs="An effect is no message minus message, so a positive one means more stable play. A "
+    signs="A change is message minus no message, so a negative one means more stable play. A "
     "positive interaction means that a self-prioritizing message unsettles play more after the "
     "partner's A than after its B.",
     findings=findings,

@@ -55,9 +55,7 @@ def _either_form(value: Any, _union: Any) -> Any:
     return (_BY_GAME if isinstance(value, Mapping) else _IN_ALL).validate_python(value)
 
 
-Labels = Annotated[
-    tuple[LabelSet, ...] | dict[str, tuple[LabelSet, ...]], WrapValidator(_either_form)
-]
+Labels = Annotated[LabelSets | dict[str, LabelSets], WrapValidator(_either_form)]
 
 
 def sets_in(labels: Labels, game: str) -> tuple[LabelSet, ...]:

@@ -1,5 +1,6 @@
 """A whole report in one go, for trajectories that no workflow made."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -66,7 +67,7 @@ def report_on(
                 continue
             with Part(out, stage.name, stage.table_files, {}).writing():
                 if stage is BEHAVIOUR:
-                    notes = warnings_table(("input", note) for note in loaded.notes)
+                    notes = warnings_table(("input", note) for note in _notes(loaded))
                     ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
                     tables["behaviour_warnings"].extend(notes).extend(ran)
                     Report(out).write_about(_describe(loaded, out, estimator, synthetic))
@@ -103,12 +104,23 @@ def _results(report: Report, stages: Sequence[Stage]) -> Iterator[str]:
     yield f"Open {report.folder / 'index.html'}. Tables and figures are beside it."
 
 
+def _names(files: Sequence[Path]) -> dict[Path, str]:
+    """Name files from the folder that holds them all, so that a report shows no machine's paths."""
+    folder = os.path.commonpath([file.absolute().parent for file in files])
+    return {file: file.absolute().relative_to(folder).as_posix() for file in files}
+
+
+def _notes(loaded: Trajectories) -> Iterator[str]:
+    names = _names(loaded.files)
+    for note in loaded.notes:
+        for file, name in names.items():
+            note = note.replace(str(file), name)
+        yield note
+
+
 def _describe(
     loaded: Trajectories, out: Path, estimator: Estimator, synthetic: bool
 ) -> dict[str, object]:
-    files = loaded.files
-    names = [file.name for file in files]
-    shown = names if len(set(names)) == len(names) else list(map(str, files))
     ours = load_catalogue(Sources(list(resource_sources(Path())))).titles()
     return {
         "format_version": FORMAT_VERSION,
@@ -116,7 +128,7 @@ def _describe(
         "analysis": estimator.settings.model_dump(),
         "variants": loaded.variants,
         "titles_by_axis": {axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours},
-        "files": dict(zip(shown, map(sha256, files))),
+        "files": {name: sha256(file) for file, name in _names(loaded.files).items()},
         "labels": loaded.labels,
         "synthetic": synthetic,
     }

@@ -20,7 +20,7 @@ from dyadlab.stamps import checksums, read_stamp, stamp_path, write_stamp
 from dyadlab.study.study import Study
 from dyadlab.workflow.provenance import describe
 
-PAGE_FILES = ["index.html", "tables/scorecard.csv"]
+PAGE_FILES = ["index.html", "methods.md", "tables/scorecard.csv"]
 _PACKAGE = Path(__file__).parents[1]
 # Any module may bear on the tables, except those that only play and those that only draw.
 _PLAYING = ("engines", "game", "models", "cli")

@@ -82,7 +82,10 @@ class ReportRules:
 
     def analysis_resources(self) -> dict[str, Callable[..., int]]:
         def turns() -> int:
-            return sum(2 * c.settings.dyads * c.settings.rounds for c in self._study.cells)
+            return sum(
+                len(c.game.choices) * c.settings.dyads * c.settings.rounds
+                for c in self._study.cells
+            )
 
         return {
             "mem_mb": lambda _, attempt: (2000 + turns() // 10_000) * attempt,

@@ -15,6 +15,7 @@ from dyadlab.stages.stage import Stage
 from dyadlab.stamps import stamp_path
 from dyadlab.study.study import Study
 from dyadlab.workflow import report_parts
+from dyadlab.workflow.design import design_of
 from dyadlab.workflow.provenance import about_provenance, describe, left_to_server, provenance
 
 NOTICE = "OUT-OF-DATE.txt"
@@ -34,7 +35,7 @@ def analyze_stage(study: Study, stage: Stage) -> None:
             study.report, **describe(study), weights=weights, left_to_server=left_to_server(made)
         )
         if stage is BEHAVIOUR:
-            report.write_about(report.about)
+            report.write_about(report.about | {"design": design_of(study)})
         write_latex(report, stage)
 
 

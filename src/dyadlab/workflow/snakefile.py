@@ -14,7 +14,7 @@ from dyadlab.experiments.store import recover_cell
 from dyadlab.files import digest, write
 from dyadlab.models.locations import local_models, models_folder
 from dyadlab.old_results import note_old_caps, with_old_caps
-from dyadlab.reporting.wording import name_measure
+from dyadlab.reporting.wording import with_names
 from dyadlab.stages import BEHAVIOUR, FIGURES, stages_of
 from dyadlab.study.catalogue import resource_sources
 from dyadlab.study.sources import Source
@@ -76,7 +76,7 @@ class StudyWorkflow:
         """Return a figure's title and caption."""
         title, caption = FIGURES[figure].figures[figure]
         measure = find_measure(self._study.analysis.measure)
-        return name_measure(title, measure), name_measure(caption, measure)
+        return with_names(title, measure), with_names(caption, measure)
 
     def all_weights(self, _wildcards: Any) -> list[str]:
         self._run.leave_reruns_to_stamps()

@@ -63,8 +63,9 @@ def differences(report: Report) -> list[str]:
 
 
 def papers_models(report: Report) -> set[str]:
-    """Return those of the paper's models that the report's baseline has."""
-    return set(report["arms"].filter(variant="baseline")["model"]) & set(_paper()["models"])
+    """Return those of the paper's models that play one of its games in the report's baseline."""
+    arms = report["arms"].filter(pl.col("game").is_in(_paper()["games"]), variant="baseline")
+    return set(arms["model"]) & set(_paper()["models"])
 
 
 def scorecard(report: Report, tables: Collection[str]) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import polars as pl
 
 from dyadlab.analysis.measuring.arms import FEWEST_DYADS, Arms
 from dyadlab.analysis.measuring.turns import with_columns
+from dyadlab.results import UNSPECIFIED
 from dyadlab.study.questions import Analysis, FailedDyads
 
 Warnings = Iterator[tuple[str, str]]
@@ -16,7 +17,9 @@ MANY_MESSAGES = 0.1
 
 def warnings_table(warnings: Iterable[tuple[str, str]]) -> pl.DataFrame:
     schema = {"kind": pl.String, "warning": pl.String}
-    return pl.DataFrame(list(dict.fromkeys(warnings)), schema, orient="row")
+    table = pl.DataFrame(list(dict.fromkeys(warnings)), schema, orient="row")
+    # A cell is named by the axes that its file has.
+    return table.with_columns(pl.col("warning").str.replace_all(f"/{UNSPECIFIED}", ""))
 
 
 def abridged(names: Iterable[object], most: int = 4) -> str:
@@ -126,7 +129,7 @@ def _frequent(counts: pl.DataFrame, least: float) -> str:
 def about_penalty(diagnostic: pl.DataFrame) -> Warnings:
     gaps = [
         f"{row['variant']}/{row['model']}/{row['treatment']} ({100 * row['gap']:+.1f} points, "
-        f"beside an effect of {100 * row['effect']:+.1f})"
+        f"beside an effect of {-100 * row['effect']:+.1f})"
         for row in diagnostic.filter("large").iter_rows(named=True)
     ]
     if gaps:

@@ -13,7 +13,7 @@ from dyadlab.analysis.measuring.measures import excess_switching, mean_action
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting.marks import Style, treatment_style, zero_line
 from dyadlab.reporting.plotting.theory import EQUILIBRIUM, STYLE
-from dyadlab.reporting.wording import in_sentence
+from dyadlab.reporting.wording import control, in_sentence
 from dyadlab.study.games.shape import Shape
 
 Legend = Mapping[str, Style]
@@ -25,7 +25,7 @@ def heading(report: Report, variant: str = "baseline", width: int = 32, **names:
     """Join the titles of names given by axis, and the variant's unless it is the baseline."""
     if variant != "baseline":
         names["variant"] = variant
-    return textwrap.fill(", ".join(report.title(*pair) for pair in names.items()), width)
+    return textwrap.fill(report.titles(names, names), width)
 
 
 def level_label(measure: Measure, separator: str = " ") -> str:
@@ -36,9 +36,9 @@ def difference_unit(measure: Measure) -> str:
     return POINTS if measure.is_share else measure.unit
 
 
-def effect_label(measure: Measure, treated: str, separator: str = " ") -> str:
-    name = in_sentence(measure.title)
-    return f"Silent − {treated}, {name}{separator}({difference_unit(measure)})"
+def effect_label(report: Report, treated: str, separator: str = " ") -> str:
+    name, unit = in_sentence(report.measure.title), difference_unit(report.measure)
+    return f"{treated} − {control(report)}, {name}{separator}({unit})"
 
 
 def label_x(figure: Figure, text: str) -> None:

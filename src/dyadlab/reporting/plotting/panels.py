@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dyadlab.reporting.plotting.style import INCHES
+from dyadlab.reporting.section import EMPTY_FIGURE
 
 _SHRINK = 0.7  # how far a figure may shrink to a width, before its panels take more rows
 
@@ -53,5 +54,6 @@ def room_for(labels: Iterable[str], usual_length: int) -> float:
 def placeholder(reason: str) -> Figure:
     """Make a figure that only says why there is nothing to draw."""
     figure = Figure((5, 1.2))
+    figure.set_gid(EMPTY_FIGURE)
     figure.text(0.5, 0.5, textwrap.fill(reason, 70), ha="center", va="center")
     return figure

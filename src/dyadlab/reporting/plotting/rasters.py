@@ -32,6 +32,7 @@ _TWO_BY_TWO = Shape()
 def draw_raster(axes: Axes, turns: pl.DataFrame, shape: Shape = _TWO_BY_TWO) -> None:
     """Draw a strip for each of the first dyads, taken from the contexts in turn."""
     turns = with_columns(turns, {"error": pl.String, "move": pl.String, "target": pl.Int64})
+    turns = _with_partners(turns)
     moves = {span.move: number for number, span in enumerate(shape.spans)}
     order = pl.struct(pl.col("move").replace_strict(moves, default=0), "seat", "target")
     turns = turns.with_columns(line=order.rank("dense") - 1, code=_code(shape))
@@ -54,6 +55,17 @@ def draw_raster(axes: Axes, turns: pl.DataFrame, shape: Shape = _TWO_BY_TWO) -> 
     axes.set_xticks(places, [str(rounds[place - 1]) for place in places])
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
+
+
+def _with_partners(turns: pl.DataFrame) -> pl.DataFrame:
+    """Give a row of its own to a partner who is known only by its actions."""
+    if "partner_action" not in turns:
+        return turns
+    alone = turns.filter(pl.col("seat").n_unique().over("context", "dyad") == 1)
+    partners = alone.drop_nulls("partner_action").with_columns(
+        seat=1 - pl.col("seat"), action="partner_action", error=None
+    )
+    return pl.concat([turns, partners], how="vertical_relaxed")
 
 
 def _code(shape: Shape) -> pl.Expr:
@@ -79,7 +91,7 @@ def explain_rasters(figure: Figure, shapes: Collection[Shape] = (_TWO_BY_TWO,)) 
         )
     if ranges := {(int(span.first), int(span.last)) for span in spans if not span.letters}:
         _add_scale(figure, ranges)
-    figure.supxlabel("Round (a strip is a dyad, a row in it an agent)", size="medium")
+    figure.supxlabel("Round (a strip is a dyad, a row in it a player)", size="medium")
 
 
 def _add_scale(figure: Figure, ranges: Collection[tuple[int, int]]) -> None:

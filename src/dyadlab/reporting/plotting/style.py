@@ -9,9 +9,12 @@ from matplotlib.rcsetup import cycler
 
 # The inches that the figure now being drawn must fit, if a width was asked for.
 INCHES: ContextVar[float | None] = ContextVar("inches", default=None)
+# For Chinese, Japanese and Korean names, which DejaVu lacks: those of Linux, macOS and Windows.
+_OTHER_SCRIPTS = {"Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans GB", "Microsoft YaHei"}
 _OURS: dict[Any, Any] = {
     **sns.axes_style("ticks"),
     "font.sans-serif": ["DejaVu Sans"],  # it comes with Matplotlib, so figures match everywhere
+    "font.family": ["sans-serif", *sorted(_OTHER_SCRIPTS & {*mpl.font_manager.get_font_names()})],
     "font.size": 9.6,
     "axes.titlesize": "medium",
     # Okabe and Ito's, which colour-blind readers can tell apart.

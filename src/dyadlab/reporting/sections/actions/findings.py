@@ -19,7 +19,7 @@ def findings(report: Report) -> Iterator[str]:
         "model", "game", "move", "treatment"
     ):
         first = rows.row(0, named=True)
-        where = [report.title(axis, first[axis]) for axis in ("model", "game", "treatment")]
+        where = [report.titles(first, ("model", "game", "treatment"))]
         if first["move"] != ONLY_MOVE:
             where.append(f"the move “{first['move']}”")
         top = rows.filter(pl.col("value") > 0).sort("value", descending=True, maintain_order=True)

@@ -33,10 +33,10 @@ def variants(report: Report) -> Figure:
 
 def audit(report: Report) -> Figure:
     """Draw each variant's effect, beside the baseline's."""
-    figure = _beside_baseline(report, report["audit"], "effect", "conclusion")
+    figure = _beside_baseline(report, report.changes("audit"), "effect", "conclusion")
     for axes in figure.axes:
         marks.zero_line(axes, across=True)
-    labels.label_x(figure, labels.effect_label(report.measure, "treated"))
+    labels.label_x(figure, labels.effect_label(report, "Treated"))
     return figure
 
 

@@ -17,11 +17,11 @@ _CLAIMS = {
 
 def findings(report: Report) -> Iterator[str]:
     effects, levels = (
-        report[name].filter(pl.col("model") != "all", **POOLED).drop_nulls("effect")
+        report.changes(name).filter(pl.col("model") != "all", **POOLED).drop_nulls("effect")
         for name in ("audit", "audit_levels")
     )
     for (variant, model), rows in levels.group_by("variant", "model", maintain_order=True):
-        where = f"{report.title('variant', str(variant))}, in {report.title('model', str(model))}"
+        where = report.titles({"variant": variant, "model": model}, ("variant", "model"))
         for row in rows.filter(treatment="silent").to_dicts() or rows.to_dicts():
             yield f"{where}: {_level(report, row)}"
         for row in effects.filter(variant=variant, model=model).iter_rows(named=True):

@@ -132,9 +132,9 @@ def heatmap(report: Report) -> Figure:
                 values[place] = scale * cell["effect"]
                 texts[place] += " *"
         name = in_sentence(report.title("treatment", treatment))
-        bar = {"label": labels.effect_label(measure, name, "\n")}
+        bar = {"label": labels.effect_label(report, report.title("treatment", treatment), "\n")}
         marks.heat_map(
-            axes, values, texts, rows, columns, cmap="RdBu", vmin=-reach, vmax=reach, cbar_kws=bar
+            axes, values, texts, rows, columns, cmap="RdBu_r", vmin=-reach, vmax=reach, cbar_kws=bar
         )
         for index in range(1, len(pairs)):
             if pairs[index][0] != pairs[index - 1][0]:
@@ -159,7 +159,9 @@ def raster(report: Report) -> Figure:
     for axes, rows in zip(panels, shown):
         draw_raster(axes, rows, report.shapes[rows["variant"][0], rows["game"][0]])
         titles = (report.title(axis, rows[axis][0]) for axis in [*varied, "treatment"])
-        axes.set_title("\n".join(textwrap.fill(title, letters) for title in titles), size="small")
+        axes.set_title(
+            "\n".join(textwrap.fill(title, letters) for title in titles if title), size="small"
+        )
     explain_rasters(figure, {report.shapes[rows["variant"][0], rows["game"][0]] for rows in shown})
     if len(shown) < len(arms):
         figure.supylabel("Only the first cells of the grid are shown", size="small")

@@ -19,6 +19,7 @@ from dyadlab.reporting.wording import (
     POOLED,
     UNPOOLED,
     Row,
+    control,
     counted,
     in_sentence,
     level,
@@ -34,7 +35,7 @@ def findings(report: Report) -> Iterator[str]:
     variants = report["arms"]["variant"]
     variant = "baseline" if "baseline" in variants else variants[0]
     if report.effects(report.measure).filter(variant=variant).is_empty():
-        yield "There is no silent arm with another beside it, so the results are descriptive."
+        yield "There is no control arm with another beside it, so the results are descriptive."
         yield from _levels(report, variant)
     for measure, game in _headlines(report, variant):
         effects = report.effects(measure).filter(variant=variant)
@@ -62,16 +63,17 @@ def _effect(report: Report, measure: Measure, row: Row, effects: pl.DataFrame) -
     name = in_sentence(report.title("treatment", row["treatment"]))
     opening = "" if row["game"] == ALL else f"{report.title('game', row['game'])}: "
     if row["effect"] is None:
-        yield f"{opening}No cell can compare {name} with silent play: {row['reason']}."
+        yield f"{opening}No cell can compare {name} with {control(report)} play: {row['reason']}."
         return
     cells = effects.filter(*UNPOOLED, pl.lit(row["game"] == ALL) | (pl.col("game") == row["game"]))
     where = counted(len(cells), "cell")
     if row["cells"] < len(cells):
         where = f"{row['cells']} of {where}"
     yield (
-        f"{opening}{_claim(row, name, measure.in_terms_of(report.labels).more)} {measure.title} "
-        f"was {level(row['silent'], measure)} when silent and {level(row['treated'], measure)} "
-        f"with {name}: an effect of {with_q(row, measure)}, over {where} and {row['n']:,} dyads."
+        f"{opening}{_claim(report, row, name, measure)} {measure.title} "
+        f"was {level(row['silent'], measure)} in {control(report)} play and "
+        f"{level(row['treated'], measure)} with {name}: a change of {with_q(row, measure)}, over "
+        f"{where} and {row['n']:,} dyads."
     )
     if len(cells) > 1:
         counts = cells.group_by("finding").len().sort("len", "finding", descending=True)
@@ -107,9 +109,10 @@ def _messages(report: Report, variant: str) -> Iterator[str]:
         )
 
 
-def _claim(row: Row, treatment: str, more: str) -> str:
+def _claim(report: Report, row: Row, treatment: str, measure: Measure) -> str:
+    more = measure.in_terms_of(report.labels).more
     if row["verdict"] in PASSING:
-        return f"With {treatment} there was {row['finding']} than in silent play."
+        return f"With {treatment} there was {row['finding']} than in {control(report)} play."
     what = f"the rate of {more}" if more.startswith("“") else more
     return f"The test can't tell whether {treatment} changes {what}."
 
@@ -132,7 +135,7 @@ def _other_measures(report: Report, lead: Row, treatment: str) -> Iterator[str]:
         for row in report.effects(measure).filter(**where).drop_nulls("effect").to_dicts()
     ]
     if parts:
-        yield f"When silent and with {treatment}: {'; '.join(parts)}."
+        yield f"In {control(report)} play and with {treatment}: {'; '.join(parts)}."
 
 
 def _levels(report: Report, variant: str) -> Iterator[str]:
@@ -143,10 +146,9 @@ def _levels(report: Report, variant: str) -> Iterator[str]:
     if levels["game"].n_unique() <= 2 and ALL in levels["game"]:  # one game, and its pool
         levels = levels.filter(game="all")
     for row in levels.iter_rows(named=True):
-        game = report.title("game", row["game"])
-        where = "With cells weighing equally" if row["game"] == "all" else f"In {game}"
+        where = "Overall" if row["game"] == ALL else f"In {report.title('game', row['game'])}"
         value = with_interval(row, "value", *precision(measure), signed=False)
         yield (
             f"{where}, {in_sentence(measure.title)} was {value}{percent_sign(measure)} "
-            f"({row['n']:,} dyads, {row['treatment']})."
+            f"({row['n']:,} dyads, {report.title('treatment', row['treatment'])})."
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dyadlab.analysis.report import Report
 from dyadlab.money import money
-from dyadlab.reporting.wording import Row, in_sentence, listing
+from dyadlab.reporting.wording import Row, control, in_sentence, listing
 from dyadlab.study.fields import listed
 from dyadlab.study.sweep import as_text
 
@@ -195,6 +195,6 @@ def _analysis(report: Report) -> Iterator[str]:
         )
     if len(report["effects"]):
         yield (
-            "Effects are silent minus treated, and their tests are corrected by Benjamini–Hochberg "
-            f"at {analysis['alpha']:g}."
+            f"Effects are treated minus {control(report)}, and their tests are corrected by "
+            f"Benjamini–Hochberg at {analysis['alpha']:g}."
         )

@@ -77,7 +77,7 @@ def _row_name(report: Report, row: Row, table: pl.DataFrame) -> str:
     is_pool = row["depth"] > table["depth"].min()
     if not axes and not is_pool:
         axes = named[1:]  # all but the variant
-    names = [report.title(axis, row[axis]) for axis in axes]
+    names = list(filter(None, [report.titles(row, axes)]))
     if is_pool or not names:
         names.append("Pooled")
     return ", ".join(names)

@@ -20,16 +20,13 @@ def findings(report: Report) -> Iterator[str]:
     measure, all_curves = report.measure, curves(report).partition_by(CURVE)
     for curve in all_curves[:_MOST_CURVES]:
         row = curve.row(0, named=True)
-        where = [report.title(axis, row[axis]) for axis in ("model", "game", "treatment")]
+        where = report.titles(row, ("model", "game", "treatment"), row["setting"])
         values = (
             f"{level(value, measure)} at {dose:g}"
             + (" (the baseline)" if variant == "baseline" else "")
             for value, dose, variant in curve.select("value", "dose", "variant").rows()
         )
-        yield (
-            f"{', '.join(filter(None, [*where, row['setting']]))}: along {row['key']}, "
-            f"{in_sentence(measure.title)} was {listing(values)}."
-        )
+        yield (f"{where}: along {row['key']}, {in_sentence(measure.title)} was {listing(values)}.")
     if len(all_curves) > _MOST_CURVES:
         yield f"dose_response.csv has all {len(all_curves)} curves."
 

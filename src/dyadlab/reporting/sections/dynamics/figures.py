@@ -23,6 +23,8 @@ def rounds(report: Report) -> Figure:
 
 
 def seats(report: Report) -> Figure:
+    if report["seats"]["seat"].n_unique() < 2:
+        return placeholder("Only one seat's play is known.")
     measure = payoff if report.measure.move else report.measure  # a move may have one seat
     return _by_arm(report, report["seats"], measure, "seat", "Seat")
 
@@ -59,7 +61,7 @@ def _by_arm(
         else:
             axes.set(xticks=range(len(ticks)), xticklabels=ticks, xlim=(-0.6, len(ticks) - 0.4))
         model_title = labels.heading(report, model=model, width=24)
-        axes.set_title(f"{model_title}\n{labels.heading(report, game=game, width=24)}")
+        axes.set_title(f"{model_title}\n{labels.heading(report, game=game, width=24)}".strip())
         where = {"variant": levels["variant"][0], "game": game}
         labels.set_scale(axes, measure, shape=report.shapes[where["variant"], game])
         if along != "after":

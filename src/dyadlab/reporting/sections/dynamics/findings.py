@@ -27,7 +27,7 @@ def _by_seat(report: Report) -> Iterator[str]:
     for rows in seats.filter(pl.col("game") != "all").partition_by("model", "game", "treatment"):
         first = rows.row(0, named=True)
         if not report.shapes[first["variant"], first["game"]].has_one_move:
-            where = ", ".join(report.title(a, first[a]) for a in ("model", "game", "treatment"))
+            where = report.titles(first, ("model", "game", "treatment"))
             paid = (
                 f"{level(row['value'], payoff)} in seat {row['seat']}" for row in rows.to_dicts()
             )

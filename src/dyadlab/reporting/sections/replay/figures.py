@@ -53,7 +53,7 @@ def _by_condition(
     report: Report, plot: Callable[[Axes, pl.DataFrame], None], legend: labels.Legend
 ) -> Figure:
     """Make a panel for each model and a row for each condition. `plot` gets one model's rows."""
-    table = report["message_replay"]
+    table = report.changes("message_replay")
     if not table["effect"].count():
         return placeholder(_NOTHING_REPLAYED)
     groups, conditions = distinct(table, "variant", "model"), distinct(table, "condition")
@@ -66,7 +66,7 @@ def _by_condition(
         if matched := [name for name in conditions if name in ("content", "framing")]:
             axes.axhline(conditions.index(matched[0]) - 0.5, color="0.8", lw=0.8, ls=":")
         axes.set_title(labels.heading(report, variant, model=model, width=20))
-    labels.label_x(figure, f"Reduction in expected switching ({labels.POINTS})")
+    labels.label_x(figure, f"Change in expected switching ({labels.POINTS})")
     labels.legend(figure, legend)
     return figure
 
@@ -98,17 +98,19 @@ def history_message(report: Report) -> Figure:
 
 def replay_rounds(report: Report) -> Figure:
     """Draw the message's effect and the interaction by round, with a line for each model."""
-    messages, interactions = report["message_replay_rounds"], report["history_message_rounds"]
-    if interactions.is_empty():
+    messages = report.changes("message_replay_rounds")
+    interactions = report["history_message_rounds"]
+    if messages.is_empty():
         return placeholder(_NOTHING_REPLAYED)
     conditions = distinct(messages, "condition")
     shown = ["partner_as_partner"] if "partner_as_partner" in conditions else conditions[:1]
     contents = [
-        (report.title("condition", name), "Reduction in switching", messages.filter(condition=name))
+        (report.title("condition", name), "Change in switching", messages.filter(condition=name))
         for name in shown
     ]
-    contents.append(("History × message", "Interaction", interactions))
-    groups = distinct(interactions, "variant", "model")
+    if len(interactions):
+        contents.append(("History × message", "Interaction", interactions))
+    groups = distinct(messages, "variant", "model")
     figure, grid = panel_grid(1, len(contents), 3.4, 2.3, 0.3)
     for axes, (title, quantity, table) in zip(grid.flat, contents):
         for index, (variant, model) in enumerate(groups):

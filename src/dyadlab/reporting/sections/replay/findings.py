@@ -6,7 +6,7 @@ from dyadlab.reporting.wording import POOLED, listing, model_of, number, with_q
 
 
 def findings(report: Report) -> Iterator[str]:
-    played = report["message_replay"].filter(condition="partner_as_partner")
+    played = report.changes("message_replay").filter(condition="partner_as_partner")
     for row in played.drop_nulls("effect").iter_rows(named=True):
         verb = {"stabilizing": "lowered", "destabilizing": "raised"}.get(row["verdict"])
         claim = "the test can't tell whether the partner's message changes"
@@ -14,7 +14,7 @@ def findings(report: Report) -> Iterator[str]:
             claim = f"the partner's message {verb}"
         yield (
             f"With the history held fixed, {claim} expected switching in "
-            f"{model_of(report, row)}: an effect of {with_q(row)}, of which "
+            f"{model_of(report, row)}: a change of {with_q(row)}, of which "
             f"{number(row['drift'])} is drift and {number(row['uncertainty'])} uncertainty."
         )
     for row in report["history_message"].filter(**POOLED).drop_nulls("effect").to_dicts():

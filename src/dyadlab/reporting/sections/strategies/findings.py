@@ -16,7 +16,7 @@ def findings(report: Report) -> Iterator[str]:
     varied = [axis for axis in CELL[1:] if table[axis].n_unique() > 1] or ["treatment"]
     if len(arms) <= _MOST_ARMS:
         for arm in arms:
-            yield f"{', '.join(report.title(a, arm[a][0]) for a in varied)}: {_of_arm(report, arm)}"
+            yield f"{report.titles(arm.row(0, named=True), varied)}: {_of_arm(report, arm)}"
         return
     for (treatment,), of_treatment in table.group_by("treatment", maintain_order=True):
         leaders = [_leader(report, arm) for arm in of_treatment.partition_by(CELL)]

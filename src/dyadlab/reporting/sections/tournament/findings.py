@@ -15,8 +15,7 @@ def pooled(report: Report) -> pl.DataFrame:
 
 
 def tournament_title(report: Report, rows: pl.DataFrame) -> str:
-    titles = [report.title(axis, rows[axis][0]) for axis in ("game", "treatment")]
-    return ", ".join(filter(None, [*titles, rows["setting"][0]]))
+    return report.titles(rows.row(0, named=True), ("game", "treatment"), rows["setting"][0])
 
 
 def findings(report: Report) -> Iterator[str]:

@@ -1,0 +1,94 @@
+"""What was played, as the page and the methods section first say it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from dyadlab.analysis.report import Report
+from dyadlab.reporting.wording import Row, baseline, counted, distinct, listing
+from dyadlab.study.sweep import as_text
+
+_MOST_NAMES, _LONGEST_VALUE = 6, 80
+
+
+class Opening(NamedTuple):
+    summary: str
+    games: dict[str, Row]  # by title, each with its `payoffs` or its `rules`
+    arms: dict[str, str]
+    variants: dict[str, str]
+    prompts: list[Row]  # each with its `title` and `chat`
+
+
+def opening(report: Report) -> Opening:
+    design = report.about.get("design", {"games": {}, "arms": {}, "prompts": []})
+    dyads = baseline(report["arms"]).group_by("treatment", maintain_order=True).agg(_played())
+    arms = {
+        report.title("treatment", name): f"{design['arms'].get(name, '')} {counted(count, 'dyad')}."
+        for name, count in dyads.iter_rows()
+    }
+    games = {report.title("game", name): game for name, game in design["games"].items()}
+    axes = ("variant", "game", "context", "treatment")
+    prompts = [
+        {"title": report.titles(prompt, axes, f"seat {prompt['seat']}"), "chat": prompt["chat"]}
+        for prompt in design["prompts"]
+    ]
+    return Opening(_summary(report), games, arms, dict(_variants(report)), prompts)
+
+
+def _played() -> pl.Expr:
+    return (pl.col("dyads") + pl.col("excluded")).sum()
+
+
+def _summary(report: Report) -> str:
+    arms, seats = report["arms"], {shape.seats for shape in report.shapes.values()}
+    who, games = _named(report, "model"), _named(report, "game")
+    first, last = report["dyads"]["rounds"].sort()[[0, -1]]
+    rounds = counted(last, "round") if first == last else f"up to {last:,} rounds"
+    players = "two players" if seats == {2} else f"{listing(map(str, sorted(seats)))} players"
+    dyad = f"one match of {players}"
+    if "partner_action" in report["transcripts"]:
+        dyad = "one subject's side of a match"
+    contexts = arms["context"].n_unique()
+    framed = f", in {contexts} contexts" if contexts > 1 else ""
+    return (
+        f"{who or 'The subjects'} played {games or 'a game that the files don’t name'}{framed}: "
+        f"{counted(arms.select(_played()).item(), 'dyad')} in all, of {rounds}. "
+        f"A dyad is {dyad}, and an arm is the dyads under one treatment."
+    )
+
+
+def _named(report: Report, axis: str) -> str:
+    names = [
+        title for name in distinct(report["arms"], axis) if (title := report.title(axis, name))
+    ]
+    if len(names) > _MOST_NAMES:
+        return counted(len(names), axis)
+    return listing(names) if names else ""
+
+
+def _variants(report: Report) -> Iterator[tuple[str, str]]:
+    """Yield each variant's title, with the settings in which it differs from the baseline."""
+    settings = {name: dict(_flat(each)) for name, each in report.about["variants"].items()}
+    usual = settings.pop("baseline", {})
+    for name, own in settings.items():
+        changes = (
+            f"{key} {_value(key, value)} (baseline: {_value(key, usual.get(key))})"
+            for key, value in own.items()
+            if value != usual.get(key)
+        )
+        yield report.title("variant", name), f"{'; '.join(changes) or 'the same settings'}."
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _value(key: str, value: Any) -> str:
+    if isinstance(value, str) and " " in value:
+        return f"“{value[:_LONGEST_VALUE]}{'…' if len(value) > _LONGEST_VALUE else ''}”"
+    return "as shipped" if value is None and "." in key else as_text(key, value)
