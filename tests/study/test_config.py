@@ -71,7 +71,7 @@ def game(payoffs):
         ),
         (
             game(PAYOFFS | {"BB": "one"}) | {"games": "mine"},
-            "define.games.mine.payoffs: in 'one': Unknown name 'one'",
+            "define.games.mine.payoffs: in 'one': unknown name 'one'",
         ),
         (game(PAYOFFS | {"BB": float("nan")}), "finite number"),
         (game(PAYOFFS | {"BB": [1, 2]}), "all as lists"),

@@ -125,6 +125,14 @@ $defs:
           type: [string, number]
         - {type: 'null'}
         default: null
+      where:
+        $ref: '#/$defs/Selection'
+        default: {variants: null, models: null, games: null, contexts: null, treatments: null}
+      smallest_effect:
+        anyOf:
+        - {exclusiveMinimum: 0, type: number}
+        - {type: 'null'}
+        default: null
     required: [levels]
     title: Contrast
     type: object

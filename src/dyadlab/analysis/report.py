@@ -26,7 +26,6 @@ _TEXT |= {"contrast", "strategy", "same_as", "after", "code", "named", "label_a"
 _TEXT |= {"intended_action", "thought", "move", "shape", "message_sent", "region"}
 _TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting", "where"}
 _TEXT |= {"subject", "partner_action"}
-_TEXT |= {"actions", "payoffs", "mixed_p_a", "note", "setting"}
 # A spreadsheet runs a cell that starts with one of these. An apostrophe makes it text, and
 # guarding apostrophes too lets the reader undo that exactly.
 _FORMULA = r"^(\s*[=+\-@]|['\t\r])"
