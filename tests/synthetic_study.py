@@ -26,8 +26,8 @@ from dyadlab.study.study import Study
 from dyadlab.workflow.design import design_of
 from dyadlab.workflow.provenance import describe, provenance
 
-# The paper's grid has no sweep, no larger game, and no questions off the record.
-ABSENT = ("dose_response", "tournament", "plane", "actions", "comprehension", "beliefs")
+# The paper's grid has no sweep, no larger game, no questions off the record, and no plan.
+ABSENT = ("dose_response", "tournament", "plane", "actions", "comprehension", "beliefs", "plan")
 COVERED = [stage for name, stage in STAGES.items() if name not in ABSENT]
 HOSTILE = [
     "</script><script>window.hacked = 1</script>",

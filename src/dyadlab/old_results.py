@@ -128,6 +128,12 @@ def note_old_caps(study: Study) -> None:
             write(folder / _CAP_NOTE, json.dumps(_old_play(folder)))
 
 
+def cap_notes(study: Study) -> list[Path]:
+    """List those records, without which a copy of the study would get today's cap."""
+    notes = (study.results / "cells" / variant / _CAP_NOTE for variant in study.kept_caps)
+    return [note for note in notes if note.exists()]
+
+
 def _played_with_old_cap(study: Study, variant: str) -> bool:
     if not study.has_default_cap(variant):
         return False

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from dyadlab.cli import analyze, game, init, job, options, overview, power, transcripts
+from dyadlab.cli import (
+    analyze,
+    game,
+    init,
+    job,
+    options,
+    overview,
+    plan,
+    power,
+    replication,
+    transcripts,
+)
 from dyadlab.errors import DyadlabError, exit_on_error
 
 app = typer.Typer(
@@ -44,6 +55,9 @@ for command in (
     transcripts.show,
     analyze.analyze,
     power.power,
+    plan.plan,
+    replication.pack,
+    replication.verify,
 ):
     app.command()(command)
 app.add_typer(job.app, name="job", hidden=True)

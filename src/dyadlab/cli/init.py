@@ -31,6 +31,7 @@ Add `--configfile config/paper.yaml` to each for another study.
 |---|---|
 | `config/` | A file for each study. `config/README.md` lists every key |
 | `resources/` | Models, games, prompts and strategies, to read or edit |
+| `plans/` | The plans that `dyadlab plan` has frozen |
 | `workflow/profiles/` | Settings for SLURM: `snakemake --profile workflow/profiles/slurm` |
 | `results/` | Every turn that was played. Keep it: it is the costly part |
 | `reports/` | Tables, figures and the page, which are made from the results |

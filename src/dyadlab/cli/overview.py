@@ -33,6 +33,7 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     print(f"The study '{study.name}' is valid: {len(study.grid)} cells; stages: {names}.")
     for stage in (STAGES[name] for name in study.config.stages if STAGES[name] not in stages):
         print(f"Skipped: {stage.skip_reason(study)}")
+    _print_departures(study)
     print("Not checked:", *(f"- {text}" for text in unchecked), "", sep="\n")
     is_served = any(model.url for cell in study.cells for model in cell.models.values())
     if local_models(study) or not is_served:
@@ -40,6 +41,17 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     if is_served:
         _print_estimate(study)
     print("", *preflight.disk(study), *devices(study), sep="\n")
+
+
+def _print_departures(study: Study) -> None:
+    from dyadlab.registration.departures import departures
+    from dyadlab.registration.document import plan_path, read_plan
+    from dyadlab.registration.plan import Plan
+
+    if registered := read_plan(study):
+        lines = [f"- {text}" for _, text in departures(registered.plan, Plan.of(study))]
+        state = f"departs from {plan_path(study)}:" if lines else f"follows {plan_path(study)}."
+        print(f"It {state}", *lines, sep="\n")
 
 
 def _print_workload(study: Study) -> None:

@@ -11,6 +11,7 @@ from dyadlab.stages.contrasts import CONTRASTS
 from dyadlab.stages.dose_response import DOSE_RESPONSE
 from dyadlab.stages.dynamics import DYNAMICS
 from dyadlab.stages.messages import MESSAGES
+from dyadlab.stages.plan import PLAN
 from dyadlab.stages.plane import PLANE
 from dyadlab.stages.replay import REPLAY
 from dyadlab.stages.stage import Stage
@@ -33,8 +34,8 @@ __all__ = [
 STAGES = {
     stage.name: stage
     for stage in (
-        *(BEHAVIOUR, ACTIONS, COMPREHENSION, CONTRASTS, PLANE, DOSE_RESPONSE, TOURNAMENT, AUDIT),
-        *(DYNAMICS, STRATEGIES, MESSAGES, BELIEFS, REPLAY, ACTIVATIONS),
+        *(BEHAVIOUR, ACTIONS, COMPREHENSION, PLAN, CONTRASTS, PLANE, DOSE_RESPONSE, TOURNAMENT),
+        *(AUDIT, DYNAMICS, STRATEGIES, MESSAGES, BELIEFS, REPLAY, ACTIVATIONS),
     )
 }
 JOBS = {rule: job for stage in STAGES.values() for rule, job in stage.rules.items()}

@@ -8,6 +8,9 @@ from dyadlab.analysis.measuring.measures import check_measure, find_measure
 from dyadlab.analysis.tables.declared import check_contrasts, compare_levels
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
+from dyadlab.registration.departures import statuses
+from dyadlab.registration.document import read_plan
+from dyadlab.registration.plan import Plan, Test
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.contrasts.findings import findings, methods
 from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
@@ -25,6 +28,17 @@ def analyze(parts: Parts, contrasts: Sequence[Contrast], estimator: Estimator) -
     return {"contrasts": table, "contrasts_warnings": warnings_table([])}
 
 
+def analyze_study(study: Study, estimator: Estimator) -> Tables:
+    """Analyse a study's contrasts, and mark each row as planned or not if it has a plan."""
+    tables = analyze(played_turns(study), study.config.contrasts, estimator)
+    if registered := read_plan(study):
+        marks = statuses(registered.plan, Plan.of(study))
+        tables["contrasts"] = tables["contrasts"].join(
+            marks, Test._fields, "left", maintain_order="left"
+        )
+    return tables
+
+
 def check(study: Study) -> None:
     try:
         for question in check_contrasts(study.config.contrasts, study.grid, study.analysis.measure):
@@ -40,9 +54,7 @@ CONTRASTS = Stage(
     optional=False,
     skip_reason=lambda study: None if study.config.contrasts else _NONE,
     check=check,
-    analyze=lambda study, estimator: analyze(
-        played_turns(study), study.config.contrasts, estimator
-    ),
+    analyze=analyze_study,
     analyze_turns=lambda parts, estimator, asked: (
         analyze(parts, asked.contrasts, estimator) if asked.contrasts else None
     ),

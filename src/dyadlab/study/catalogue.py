@@ -68,11 +68,15 @@ def resource_sources(folder: Path) -> Iterator[Source]:
                 yield Source(name, {"define": {kind: entries}}, ("define", kind))
 
 
-def load_catalogue(sources: Sources) -> Catalogue:
+def merged_definitions(sources: Sources) -> dict[str, Any]:
     """Merge the sources' definitions. A later entry replaces an earlier one of its name whole."""
     kinds: dict[str, Any] = {}
     for layer in sources.layers:
         for kind, entries in layer.values.get("define", {}).items():
             both = isinstance(entries, dict) and isinstance(kinds.get(kind), dict)
             kinds[kind] = kinds[kind] | entries if both else entries
-    return sources.validate(Catalogue, kinds, ("define",))
+    return kinds
+
+
+def load_catalogue(sources: Sources) -> Catalogue:
+    return sources.validate(Catalogue, merged_definitions(sources), ("define",))

@@ -8,6 +8,7 @@ import polars as pl
 
 from dyadlab.analysis.tables.warnings import Warnings, abridged
 from dyadlab.old_results import missed_spaced_answers, parsing_version
+from dyadlab.registration.document import read_plan
 from dyadlab.results import FORMAT_VERSION, Metadata
 from dyadlab.study.models import Model
 from dyadlab.study.study import Study
@@ -22,7 +23,7 @@ _USAGE = {"tokens_in": pl.Int64, "tokens_out": pl.Int64, "cost": pl.Float64}  # 
 def describe(study: Study) -> dict[str, Any]:
     """Return the content of about.json, without the weights."""
     config = study.config
-    return {
+    about = {
         "format_version": FORMAT_VERSION,
         "study": study.name,
         "synthetic": config.synthetic,
@@ -41,6 +42,9 @@ def describe(study: Study) -> dict[str, Any]:
         },
         "titles_by_axis": study.catalogue.titles(),
     }
+    if registered := read_plan(study):
+        about["plan"] = {"date": registered.date, "sha256": registered.sha256}
+    return about
 
 
 def _players(study: Study) -> list[str]:

@@ -5,6 +5,7 @@ import polars as pl
 from dyadlab.analysis.inference.verdicts import EQUIVALENT, PASSING
 from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.report import Report
+from dyadlab.reporting.sections.plan.findings import STATUSES
 from dyadlab.reporting.wording import (
     Row,
     contrast_title,
@@ -29,6 +30,8 @@ def findings(report: Report) -> Iterator[str]:
             continue  # it has data in another variant or treatment
         equivalence = _equivalence(row, report.about["analysis"]["alpha"])
         title = contrast_title(report, row) + limits(row)
+        if "status" in row:  # the study has a plan
+            title = f"{STATUSES[row['status']]}. {title}"
         yield f"{title}: {_result(row)}{equivalence}{_by_cell(cells)}"
 
 
