@@ -10,6 +10,7 @@ import polars as pl
 
 from dyadlab.analysis.measuring.games import shapes_in, with_cell_facts
 from dyadlab.errors import DyadlabError
+from dyadlab.importing.arm_names import Renamed, titles_of_arms
 from dyadlab.importing.compatibility import check_compatible, own_cells, own_titles
 from dyadlab.importing.formats.files import check_limits
 from dyadlab.importing.layouts.long_table import (
@@ -45,6 +46,7 @@ class Trajectories(NamedTuple):
     summary: list[str]  # what was understood, for the user to check
     files: Sequence[Path]
     labels: list[str]  # of other people's files, for the actions A, B, C…
+    renamed: Renamed
 
     @property
     def games(self) -> dict[tuple[str, str], Game]:
@@ -108,8 +110,10 @@ def load_trajectories(files: Sequence[Path], options: Options | None = None) -> 
     titles: Titles = {axis: {} for axis in CELL}
     for of_file in (*(reading.titles for reading in readings.values()), own_titles(cells)):
         titles |= {axis: titles[axis] | by_name for axis, by_name in of_file.items()}
+    titles["treatment"] |= titles_of_arms(options.treatments, titles["treatment"])
     notes += gaps + pairings + control
-    return Trajectories(turns, titles, notes, list(cells.values()), understood, files, labels)
+    made = list(cells.values())
+    return Trajectories(turns, titles, notes, made, understood, files, labels, options.treatments)
 
 
 def _with_meanings(

@@ -18,6 +18,7 @@ from dyadlab.analysis.tables.strategies import candidates
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
 from dyadlab.files import sha256
+from dyadlab.importing.arm_names import Renamed, in_their_words, our_name
 from dyadlab.importing.trajectories import Trajectories
 from dyadlab.reporting.latex import write_latex
 from dyadlab.results import CELL, FORMAT_VERSION
@@ -47,6 +48,7 @@ def report_on(
     if about_file.exists() and b'"config": {' in about_file.read_bytes():
         raise DyadlabError(f"{out} is the report of a study, and was kept. Give another --out.")
     yield from (*loaded.summary, "")
+    contrasts = [_with_our_names(each, loaded.renamed) for each in contrasts]
     asked = Questions.defined_here(contrasts)._replace(games=loaded.games)
     settings = estimator.settings.leading_with(usual_measure(loaded.shapes))
     estimator = estimator._replace(settings=settings)
@@ -66,6 +68,7 @@ def report_on(
             if (tables := stage.analyze_turns(loaded.parts(), estimator, asked)) is None:
                 continue
             with Part(out, stage.name, stage.table_files, {}).writing():
+                tables = {name: in_their_words(t, loaded.renamed) for name, t in tables.items()}
                 if stage is BEHAVIOUR:
                     notes = warnings_table(("input", note) for note in _notes(loaded))
                     ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
@@ -78,7 +81,23 @@ def report_on(
         for figure in drawn:
             figure.result()
     make_page(out, stages)
-    yield from _results(Report(out), stages)
+    yield from _results(Report(out), stages, loaded.renamed)
+
+
+def _with_our_names(contrast: Contrast, renamed: Renamed) -> Contrast:
+    """Let a contrast call arms as their files do."""
+
+    def ours(factor: str, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(our_name(name, renamed) if factor == "treatment" else name for name in names)
+
+    where = {f"{axis}s": ours(axis, names) for axis, names in contrast.where.given.items()}
+    return contrast.model_copy(
+        update={
+            "levels": ours(contrast.factor, contrast.levels),
+            "across": {factor: ours(factor, names) for factor, names in contrast.across.items()},
+            "where": contrast.where.model_copy(update=where),
+        }
+    )
 
 
 def _with_own_ids(table: pl.DataFrame, loaded: Trajectories) -> pl.DataFrame:
@@ -90,12 +109,13 @@ def _with_own_ids(table: pl.DataFrame, loaded: Trajectories) -> pl.DataFrame:
     return named.with_columns(dyad="dyad_id").drop("dyad_id")
 
 
-def _results(report: Report, stages: Sequence[Stage]) -> Iterator[str]:
+def _results(report: Report, stages: Sequence[Stage], renamed: Renamed) -> Iterator[str]:
     arms = report["arms"].filter(pl.col("dyads") > 0).drop_nulls("switching")
     mean = (pl.col("switching") * pl.col("dyads")).sum() / pl.col("dyads").sum()
     pooled = arms.group_by("variant", "treatment", maintain_order=True).agg(mean, pl.sum("dyads"))
     for variant, treatment, switching, dyads in pooled.iter_rows():
-        yield f"Switching over all {dyads:,} dyads ({variant}, {treatment}): {switching:.6f}"
+        arm = report.title("treatment", treatment) if treatment in renamed else treatment
+        yield f"Switching over all {dyads:,} dyads ({variant}, {arm}): {switching:.6f}"
     if len(arms) > len(pooled):
         yield "Those are plain means. The findings weigh cells equally, and compare like cells."
     yield from (finding for stage in stages for finding in stage.findings(report))
