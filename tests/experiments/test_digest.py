@@ -78,6 +78,7 @@ MUST_NOT = {
     "comprehension.dyads": 2, "comprehension.variants": "baseline",
     "beliefs.dyads": 2, "beliefs.variants": "baseline", "games.best_total": 6,
     # They bear on checks, the machine or the report alone.
+    "imported": {"people": {"files": "people.csv"}},
     "reuse": True, "budget": 5, "analysis.failed_dyads": "drop",
     "context_tokens": 4000, "synthetic": True, "analysis.resamples": 200, "analysis.alpha": 0.1,
     "analysis.test": "bootstrap", "analysis.measure": "rate_a", "engine.device": "cpu",

@@ -136,6 +136,92 @@ $defs:
     required: [levels]
     title: Contrast
     type: object
+  Imported:
+    additionalProperties: false
+    properties:
+      title:
+        anyOf:
+        - type: [string, number]
+        - {type: 'null'}
+        default: null
+      files:
+        anyOf:
+        - items:
+            maxLength: 20000
+            minLength: 1
+            type: [string, number]
+          type: array
+        - maxLength: 20000
+          minLength: 1
+          type: [string, number]
+        minLength: 1
+      game:
+        anyOf:
+        - type: [string, number]
+        - {type: 'null'}
+        default: null
+      context:
+        anyOf:
+        - type: [string, number]
+        - {type: 'null'}
+        default: null
+      treatment:
+        anyOf:
+        - type: [string, number]
+        - {type: 'null'}
+        default: null
+      columns:
+        additionalProperties:
+          items:
+            type: [string, number]
+          type: array
+        type: object
+      actions:
+        anyOf:
+        - anyOf:
+          - items:
+              type: [string, number]
+            type: array
+          - type: [string, number]
+          minLength: 1
+        - {type: 'null'}
+        default: null
+      treatments:
+        additionalProperties:
+          anyOf:
+          - items:
+              type: [string, number]
+            type: array
+          - type: [string, number]
+          minLength: 1
+        type: object
+      sheet:
+        anyOf:
+        - type: [string, number]
+        - {type: 'null'}
+        default: null
+      rounds_in_order: {default: false, type: boolean}
+      running_totals:
+        anyOf:
+        - {type: boolean}
+        - {type: 'null'}
+        default: null
+      both_sides:
+        anyOf:
+        - {type: boolean}
+        - {type: 'null'}
+        default: null
+      players: {default: 2, maximum: 16, minimum: 2, type: integer}
+      missing:
+        anyOf:
+        - items:
+            type: [string, number]
+          type: array
+        - type: [string, number]
+        default: []
+    required: [files]
+    title: Imported
+    type: object
   Questioning:
     additionalProperties: false
     description: How many recorded dyads of which variants are asked questions, off the record.
@@ -514,6 +600,9 @@ properties:
     - type: [string, number]
     default: [silent, talk]
     minLength: 1
+  imported:
+    additionalProperties: {$ref: '#/$defs/Imported'}
+    type: object
   variants:
     anyOf:
     - anyOf:

@@ -108,6 +108,15 @@ class Report:
         return find_measure(self.about["analysis"]["measure"])
 
     @property
+    def imported(self) -> dict[str, Any]:
+        """The imported turns that have joined a study, by the name that stands as their model."""
+        return dict(self.about.get("imported", {}))
+
+    def without_imported(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Leave out the rows that no pool of models holds, since their turns were imported."""
+        return table.remove(pl.col("model").is_in(list(self.imported)))
+
+    @property
     def more(self) -> str:
         """What a higher value of that measure is more of, in these games."""
         return self.measure.in_terms_of(self.labels).more
@@ -120,7 +129,7 @@ class Report:
     @cached_property
     def shapes(self) -> dict[tuple[str, str], Shape]:
         """Each game's shape, by variant and name."""
-        rows = self["arms"].select("variant", "game", "shape").rows()
+        rows = self.without_imported(self["arms"]).select("variant", "game", "shape").rows()
         return {(variant, game): read_shape(shape) for variant, game, shape in rows}
 
     def changes(self, name: str) -> pl.DataFrame:

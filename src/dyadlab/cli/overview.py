@@ -18,6 +18,7 @@ _STATES = ("done", "running", "failed", "waiting")
 
 def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Validate a study, say whether the GPU will be used, and estimate hours, money and memory."""
+    from dyadlab.importing.joining import joined
     from dyadlab.models.locations import local_models
     from dyadlab.stages import STAGES, stages_of
     from dyadlab.workflow import preflight
@@ -31,6 +32,8 @@ def check(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     unchecked = preflight.check_models(study)
     names = ", ".join(stage.name for stage in stages)
     print(f"The study '{study.name}' is valid: {len(study.grid)} cells; stages: {names}.")
+    for name, entry in joined(study).items():
+        print(f"Imported as {name}:", *entry.summary, *entry.notes, sep="\n  ")
     for stage in (STAGES[name] for name in study.config.stages if STAGES[name] not in stages):
         print(f"Skipped: {stage.skip_reason(study)}")
     _print_departures(study)

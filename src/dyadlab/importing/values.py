@@ -13,7 +13,7 @@ from dyadlab.results import CELL, UNSPECIFIED
 from dyadlab.study.catalogue import Titles
 
 BLANK = ["na", "n/a", "nan", "null", "none", "-", "#n/a"]
-_UNNAMED = dict.fromkeys(CELL, UNSPECIFIED) | {"variant": "baseline", "treatment": "observed"}
+UNNAMED = dict.fromkeys(CELL, UNSPECIFIED) | {"variant": "baseline", "treatment": "observed"}
 
 
 def refuse(path: Path | str, table: pl.DataFrame, wrong: pl.Expr, problem: str) -> None:
@@ -79,7 +79,7 @@ def cleaned(path: Path, table: pl.DataFrame) -> pl.DataFrame:
         "move": as_text("move").str.replace_all(r"\W+", "_"),
         "target": folded("target").cast(pl.Int64, strict=False),
     }
-    unnamed = {name: value for name, value in _UNNAMED.items() if name not in table}
+    unnamed = {name: value for name, value in UNNAMED.items() if name not in table}
     table = table.with_columns(
         *(by_value(table[name], change) for name, change in changes.items() if name in table),
         **{k: pl.lit(v, pl.Categorical) for k, v in (unnamed | {"file": str(path)}).items()},

@@ -3,7 +3,7 @@
 from dyadlab.analysis.tables.actions import analyze_actions
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.actions.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_turns
 from dyadlab.stages.stage import Stage
 from dyadlab.study.study import Study
 
@@ -19,7 +19,7 @@ ACTIONS = Stage(
     title="Actions",
     results=BEHAVIOUR.results,
     skip_reason=skip_reason,
-    analyze=lambda study, estimator: analyze_actions(played_turns(study), estimator.settings) or {},
+    analyze=lambda study, estimator: analyze_actions(all_turns(study), estimator.settings) or {},
     analyze_turns=lambda parts, estimator, _: analyze_actions(parts, estimator.settings),
     tables=("actions", "action_rounds"),
     latex={},

@@ -18,6 +18,7 @@ from dyadlab.experiments.identity import cell_digest
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.reuse import first_played_by, refuse_reuse
 from dyadlab.experiments.simulate import simulate, simulate_together, turns_frame
+from dyadlab.importing.joining import joined
 from dyadlab.old_results import with_cut_off_answers_refused
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.behaviour.findings import findings
@@ -63,6 +64,7 @@ def simulate_job(study: Study, *names: str) -> Job:
 
 def check(study: Study) -> None:
     check_play(study)
+    joined(study)  # so that a file that can't be read stops the study before it plays
     if own := [each for each in all_measures().values() if each.origin]:
         # Their mistakes show on a table of no turns, and so before any are played.
         agents(annotate(with_cell_facts(turns_frame([]), study.cells[0])), own)
@@ -94,6 +96,16 @@ def played_turns(study: Study, every_measure: bool = False) -> Iterator[pl.DataF
         yield pl.concat((turns_of(cell) for _, cell in group), how="diagonal_relaxed")
 
 
+def all_turns(study: Study, every_measure: bool = False) -> Iterator[pl.DataFrame]:
+    """Yield the turns that were played, and then those that are imported."""
+    yield from played_turns(study, every_measure)
+    yield from (entry.turns for entry in joined(study).values())
+
+
+def all_cells(study: Study) -> list[CellName]:
+    return [*study.grid, *(cell for entry in joined(study).values() for cell in entry.cells)]
+
+
 BEHAVIOUR = Stage(
     name="behaviour",
     title="Behaviour",
@@ -102,7 +114,7 @@ BEHAVIOUR = Stage(
     results=lambda study: (played(study, name) for name in study.grid),
     check=check,
     analyze=lambda study, estimator: analyze_behaviour(
-        played_turns(study, every_measure=True), estimator, study.games
+        all_turns(study, every_measure=True), estimator, study.games
     ),
     analyze_turns=lambda parts, estimator, asked: analyze_behaviour(parts, estimator, asked.games),
     optional=False,

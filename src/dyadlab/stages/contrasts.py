@@ -13,7 +13,7 @@ from dyadlab.registration.document import read_plan
 from dyadlab.registration.plan import Plan, Test
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.contrasts.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_cells, all_turns
 from dyadlab.stages.stage import Parts, Stage, Tables
 from dyadlab.study.questions import Contrast
 from dyadlab.study.study import Study
@@ -30,7 +30,7 @@ def analyze(parts: Parts, contrasts: Sequence[Contrast], estimator: Estimator) -
 
 def analyze_study(study: Study, estimator: Estimator) -> Tables:
     """Analyse a study's contrasts, and mark each row as planned or not if it has a plan."""
-    tables = analyze(played_turns(study), study.config.contrasts, estimator)
+    tables = analyze(all_turns(study), study.config.contrasts, estimator)
     if registered := read_plan(study):
         marks = statuses(registered.plan, Plan.of(study))
         tables["contrasts"] = tables["contrasts"].join(
@@ -40,8 +40,9 @@ def analyze_study(study: Study, estimator: Estimator) -> Tables:
 
 
 def check(study: Study) -> None:
+    cells = all_cells(study)
     try:
-        for question in check_contrasts(study.config.contrasts, study.grid, study.analysis.measure):
+        for question in check_contrasts(study.config.contrasts, cells, study.analysis.measure):
             check_measure(question.measure.name, study.shapes)
     except DyadlabError as error:
         raise study.sources.error(("contrasts",), str(error)) from None

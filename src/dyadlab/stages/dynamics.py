@@ -3,7 +3,7 @@
 from dyadlab.analysis.tables.dynamics import analyze_dynamics
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.dynamics.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_turns
 from dyadlab.stages.stage import Stage
 
 _DESCRIPTIVE = "Averaged over contexts, with 95% intervals. This figure makes no test."
@@ -12,7 +12,7 @@ DYNAMICS = Stage(
     name="dynamics",
     title="Dynamics",
     results=BEHAVIOUR.results,
-    analyze=lambda study, estimator: analyze_dynamics(played_turns(study), estimator.settings),
+    analyze=lambda study, estimator: analyze_dynamics(all_turns(study), estimator.settings),
     analyze_turns=lambda parts, estimator, _: analyze_dynamics(parts, estimator.settings),
     tables=("rounds", "seats", "responses"),
     latex={},

@@ -4,7 +4,7 @@ from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.messages import analyze_messages
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.messages.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_turns
 from dyadlab.stages.stage import Parts, Questions, Stage, Tables, lacks_two_by_two
 from dyadlab.study.study import Study
 
@@ -27,7 +27,7 @@ MESSAGES = Stage(
     title="Messages",
     results=BEHAVIOUR.results,
     skip_reason=skip_reason,
-    analyze=lambda study, estimator: analyze_messages(played_turns(study), estimator.settings),
+    analyze=lambda study, estimator: analyze_messages(all_turns(study), estimator.settings),
     analyze_turns=analyze_turns,
     tables=("promises", "messages"),
     latex={},

@@ -4,7 +4,7 @@ from dyadlab.analysis.inference.estimates import Estimator
 from dyadlab.analysis.tables.strategies import analyze_strategies
 from dyadlab.reporting.section import FigureEntry
 from dyadlab.reporting.sections.strategies.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, played_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_turns
 from dyadlab.stages.stage import Parts, Questions, Stage, Tables, lacks_two_by_two
 
 
@@ -18,7 +18,7 @@ STRATEGIES = Stage(
     title="Strategies",
     results=BEHAVIOUR.results,
     analyze=lambda study, estimator: analyze_strategies(
-        played_turns(study), study.catalogue.strategies, estimator
+        all_turns(study), study.catalogue.strategies, estimator
     ),
     analyze_turns=analyze_turns,
     skip_reason=lambda study: lacks_two_by_two("strategies", study),

@@ -23,6 +23,7 @@ from dyadlab.study.fields import (
     listed,
 )
 from dyadlab.study.games.payoffs import Amount
+from dyadlab.study.imported import Imported
 from dyadlab.study.labels import Labels
 from dyadlab.study.questions import Analysis as Analysis
 from dyadlab.study.questions import Contrast, Selection
@@ -142,6 +143,7 @@ class Config(Settings):
     games: Annotated[Some[str], default_as("all", _GAMES)] = _GAMES
     contexts: Annotated[Some[str], default_as("all", _CONTEXTS)] = _CONTEXTS
     treatments: Some[str] = ("silent", "talk")
+    imported: dict[Name, Imported] = Field(default_factory=dict)
     variants: Annotated[Many[str], default_as("none", ())] = ()
     sweep: Sweep = Field(default_factory=dict)
     exclude: Annotated[Many[Selection], default_as("none", ())] = ()

@@ -9,7 +9,7 @@ from typing import Any
 
 from dyadlab.errors import unknown
 from dyadlab.files import BUNDLED, digest
-from dyadlab.study.catalogue import load_catalogue, resource_sources
+from dyadlab.study.catalogue import Titles, load_catalogue, resource_sources
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.checks import problems
 from dyadlab.study.combinations import PLUS, combine
@@ -81,6 +81,12 @@ class Study:
         """Its name and its config's, since a forgotten --configfile runs the demo."""
         layers = [s.name for s in self.sources.layers if not s.root and s.values]
         return f"Study '{self.name}', from {' and '.join(layers)}."
+
+    def titles(self) -> Titles:
+        """Return the readable names of the catalogue's entries and of the imported ones."""
+        titles = self.catalogue.titles()
+        titles["model"] |= {n: e.title for n, e in self.config.imported.items() if e.title}
+        return titles
 
     @cached_property
     def grid(self) -> list[CellName]:
@@ -319,6 +325,10 @@ class Study:
             ),
             *(("models", s, s in catalogue.models, "is a strategy") for s in catalogue.strategies),
         ]
+        taken = {name.casefold() for name in catalogue.players}
+        for name in (name for name in self.config.imported if name.casefold() in taken):
+            problem = f"'{name}' is a model or a strategy. Give yours another name"
+            raise self.sources.error(("imported", name), problem)
         for kind, name, clash, reason in clashes:
             if clash:
                 problem = f"'{name}' {reason}. Give yours another name"

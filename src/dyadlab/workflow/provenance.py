@@ -40,7 +40,7 @@ def describe(study: Study) -> dict[str, Any]:
             name: study.catalogue.strategies[name].model_dump(mode="json", exclude_none=True)
             for name in config.analysis.strategies
         },
-        "titles_by_axis": study.catalogue.titles(),
+        "titles_by_axis": study.titles(),
     }
     if registered := read_plan(study):
         about["plan"] = {"date": registered.date, "sha256": registered.sha256}

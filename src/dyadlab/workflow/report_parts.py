@@ -18,6 +18,7 @@ from dyadlab.stages import BEHAVIOUR, FIGURES, STAGES
 from dyadlab.stages.stage import Stage
 from dyadlab.stamps import checksums, read_stamp, stamp_path, write_stamp
 from dyadlab.study.study import Study
+from dyadlab.workflow.joined import imported_checksums
 from dyadlab.workflow.provenance import describe
 
 PAGE_FILES = ["index.html", "methods.md", "tables/scorecard.csv"]
@@ -68,7 +69,8 @@ def _matplotlibrc() -> str:
 
 def tables(study: Study, stage: Stage) -> Part:
     results = [(r.digest, r.dyads, r.metadata()) for r in stage.results(study)]
-    made_from = {"config": digest(describe(study)), "inputs": digest(results)}
+    inputs = digest(results, *imported_checksums(study))
+    made_from = {"config": digest(describe(study)), "inputs": inputs}
     return Part(study.report, stage.name, stage.table_files, made_from | {"code": _analysis_code()})
 
 

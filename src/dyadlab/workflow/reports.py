@@ -16,6 +16,7 @@ from dyadlab.stamps import stamp_path
 from dyadlab.study.study import Study
 from dyadlab.workflow import report_parts
 from dyadlab.workflow.design import design_of
+from dyadlab.workflow.joined import about_imported, describe_imported, with_own_ids
 from dyadlab.workflow.provenance import about_provenance, describe, left_to_server, provenance
 
 NOTICE = "OUT-OF-DATE.txt"
@@ -30,9 +31,15 @@ def analyze_stage(study: Study, stage: Stage) -> None:
         ran = tables[f"{stage.name}_provenance"] = provenance(made, study.catalogue.models)
         if stage.rules:  # otherwise the stage that made its results has said this
             tables[f"{stage.name}_warnings"].extend(warnings_table(about_provenance(ran, made)))
-        write_tables(study.report, tables)
+        if stage is BEHAVIOUR:
+            tables["behaviour_warnings"].extend(warnings_table(about_imported(study)))
+        write_tables(study.report, {name: with_own_ids(t, study) for name, t in tables.items()})
         report = Report(
-            study.report, **describe(study), weights=weights, left_to_server=left_to_server(made)
+            study.report,
+            **describe(study),
+            **describe_imported(study),
+            weights=weights,
+            left_to_server=left_to_server(made),
         )
         if stage is BEHAVIOUR:
             report.write_about(report.about | {"design": design_of(study)})

@@ -42,18 +42,23 @@ class Stratum(NamedTuple):
 class Pools:
     """Each stratum by itself, then each pool of strata: the order of a table's rows.
 
-    No message or context can change a `scripted` player, so it isn't pooled with models.
+    No message or context can change a `scripted` player, so it isn't pooled with models. Nor are
+    turns that were `imported` into a study.
     """
 
     def __init__(
-        self, strata: Collection[Stratum], levels: Collection[str], scripted: Collection[str] = ()
+        self,
+        strata: Collection[Stratum],
+        levels: Collection[str],
+        scripted: Collection[str] = (),
+        imported: Collection[str] = (),
     ) -> None:
-        has_models = any(stratum.model not in scripted for stratum in strata)
+        has_models = any(stratum.model not in {*scripted, *imported} for stratum in strata)
         self.members = {stratum: [stratum] for stratum in strata}
         self._pools_of: dict[Stratum, list[Stratum]] = {}
         for stratum in strata:
             pools = [stratum.pooled(level) for level in levels if level != "cells"]
-            if has_models and stratum.model in scripted:
+            if stratum.model in imported or (has_models and stratum.model in scripted):
                 pools = [pool for pool in pools if pool.model != ALL]
             self._pools_of[stratum] = [stratum, *pools]
             for pool in pools:

@@ -95,6 +95,7 @@ class Arms(dict[CellName, Arm]):
             self[CellName(*cell)] = Arm(dyads, self.measures.values())
             self.treatments.setdefault(Stratum(*cell[:-1]), []).append(cell[-1])
         self.scripted = set(by_dyad.filter("scripted")["model"])
+        self.imported = set(by_dyad.filter("imported")["model"])
         self.labels = shared_labels(by_dyad)
 
     @classmethod
@@ -108,7 +109,8 @@ class Arms(dict[CellName, Arm]):
         return cls(dyads_of_parts(parts, measures, failed_dyads), measures)
 
     def pools(self, levels: Collection[str], strata: Collection[Stratum] | None = None) -> Pools:
-        return Pools(self.treatments if strata is None else strata, levels, self.scripted)
+        strata = self.treatments if strata is None else strata
+        return Pools(strata, levels, self.scripted, self.imported)
 
     def treatments_in(self, strata: Iterable[Stratum]) -> list[str]:
         return list(dict.fromkeys(t for stratum in strata for t in self.treatments[stratum]))

@@ -16,7 +16,7 @@ from dyadlab.study.questions import FailedDyads
 Measures = Collection[Measure] | None  # None stands for all that the games have
 # Dyads with the same label depend on each other.
 CLUSTER = pl.coalesce(pl.col("cluster", "subject").cast(pl.String))
-_OF_A_CELL = ["label_a", "label_b", "scripted", "shape"]
+_OF_A_CELL = ["label_a", "label_b", "scripted", "imported", "shape"]
 _ADDED = ["rounds", "transitions", "period_two", "clustered", "after"]  # to agents' or dyads' rows
 _MAY_LACK: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(["message", "message_seen", "reply", "thought"], pl.String),

@@ -45,9 +45,14 @@ def _game_facts(declaration: str, rounds: int) -> dict[str, pl.Expr]:
     best = best_total(game) if min(payoffs) >= 0 else None
     facts = {"best_total": best or None, "least_payoff": min(payoffs), "most_payoff": max(payoffs)}
     columns = {name: pl.lit(value, pl.Float64) for name, value in facts.items()}
-    if game.labels and not _is_a_cooperation(game):
-        columns |= {"label_a": pl.lit(game.labels[0]), "label_b": pl.lit(game.labels[1])}
-    return columns | {"shape": pl.lit(str(shape_of(game, rounds)))}
+    return columns | label_columns(game) | {"shape": pl.lit(str(shape_of(game, rounds)))}
+
+
+def label_columns(game: Game) -> dict[str, pl.Expr]:
+    """Return what to call the first two actions, unless A is cooperation."""
+    if not game.labels or _is_a_cooperation(game):
+        return {}
+    return {"label_a": pl.lit(game.labels[0]), "label_b": pl.lit(game.labels[1])}
 
 
 def _is_a_cooperation(game: Game) -> bool:

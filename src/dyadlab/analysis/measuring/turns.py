@@ -15,7 +15,7 @@ DYAD = [*CELL, "dyad"]
 AGENT = ["id", "seat"]
 _OPTIONAL: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(["first_round", "target"], pl.Int64),
-    "scripted": pl.Boolean,
+    **dict.fromkeys(["scripted", "imported"], pl.Boolean),
     **dict.fromkeys(["payoff", "best_total", "least_payoff", "most_payoff", "regret"], pl.Float64),
     **dict.fromkeys(["error", "player", "intended_action", "partner_action"], pl.String),
     **dict.fromkeys(["subject", "partner_subject", "cluster", "label_a", "label_b"], pl.String),

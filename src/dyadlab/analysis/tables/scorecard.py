@@ -73,7 +73,7 @@ def scorecard(report: Report, tables: Collection[str]) -> pl.DataFrame:
     published = pl.read_csv(
         BUNDLED / "resources/published.csv", comment_prefix="#", infer_schema_length=None
     )
-    models, everyone = papers_models(report), set(report["arms"]["model"])
+    models, everyone = papers_models(report), set(report["arms"]["model"]) - {*report.imported}
     rows = []
     for figure in published.iter_rows(named=True):
         theirs = _papers_cells(figure)["model"]

@@ -21,7 +21,9 @@ def _within(table: pl.DataFrame, row: Row, axes: Iterable[str]) -> pl.DataFrame:
 def values_in(report: Report, row: Row, cells: pl.DataFrame, measure: Measure) -> pl.Series:
     """Return the values of the dyads that lie both in a row's pool and in these cells."""
     dyads = _within(report["dyads"], row, CELL)
-    if row["model"] == ALL and not report["dyads"]["scripted"].all():
+    if row["model"] == ALL:
+        dyads = report.without_imported(dyads)
+    if row["model"] == ALL and not report.without_imported(report["dyads"])["scripted"].all():
         dyads = dyads.remove("scripted")
     shared = [axis for axis in CELL if axis in cells]
     return dyads.join(cells, shared, "semi")[measure.name].drop_nulls()

@@ -66,6 +66,7 @@ def _effect(report: Report, measure: Measure, row: Row, effects: pl.DataFrame) -
         yield f"{opening}No cell can compare {name} with {control(report)} play: {row['reason']}."
         return
     cells = effects.filter(*UNPOOLED, pl.lit(row["game"] == ALL) | (pl.col("game") == row["game"]))
+    cells = report.without_imported(cells)
     where = counted(len(cells), "cell")
     if row["cells"] < len(cells):
         where = f"{row['cells']} of {where}"
@@ -97,7 +98,7 @@ def _theory(report: Report, variant: str) -> Iterator[str]:
 
 
 def _messages(report: Report, variant: str) -> Iterator[str]:
-    arms = report["arms"].filter(pl.col("messages") > 0, variant=variant)
+    arms = report.without_imported(report["arms"]).filter(pl.col("messages") > 0, variant=variant)
     for (treatment,), cells in arms.group_by("treatment", maintain_order=True):
         name, count = in_sentence(report.title("treatment", treatment)), cells["messages"].sum()
         shares = (pl.col("messages_cut_off", "messages_for_others") * pl.col("messages")).sum()

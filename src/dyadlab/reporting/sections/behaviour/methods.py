@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dyadlab.analysis.report import Report
 from dyadlab.money import money
+from dyadlab.reporting.sections.behaviour.imported import imported_methods
 from dyadlab.reporting.wording import Row, control, in_sentence, listing
 from dyadlab.study.fields import listed
 from dyadlab.study.sweep import as_text
@@ -15,6 +16,7 @@ _REASONING = {"scratchpad": "wrote a private scratchpad", "native": "used its ow
 def methods(report: Report) -> Iterator[str]:
     if "config" in report.about:
         yield from _play(report, report.about["config"] | report.about["variants"]["baseline"])
+        yield from imported_methods(report)
     else:
         files = list(report.about["files"])
         named = listing(files) if len(files) <= 4 else f"the {len(files)} files listed below"
