@@ -8,6 +8,10 @@ from support.studies import QUICK, StandIn, make_study, run
 from support.synthetic import written
 
 from dyadlab.errors import DyadlabError
+from dyadlab.registration.plan import Plan
+from dyadlab.replication.pack import pack
+from dyadlab.replication.verify import verify
+from dyadlab.reporting.opening import opening
 from dyadlab.reporting.plotting.dyads import values_of_level
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.workflow import report_parts
@@ -50,6 +54,9 @@ def test_people_are_compared_with_a_model_and_never_pooled_with_it():
     assert values_of_level(report, pooled.row(0, named=True), report.measure).to_list() == [0] * 3
     assert set(report["dyads"].filter(model="people")["dyad"]) == {"pair-0", "pair-1"}
 
+    summary = opening(report).summary
+    assert "6 dyads in all" in summary
+    assert "Beside them stand 4 dyads of Students" in summary
     methods = " ".join(BEHAVIOUR.methods(report))
     assert "The turns of Students were not played in this study" in methods
     assert "lab.csv: 4 dyads of 2 to 3 rounds" in methods
@@ -62,6 +69,20 @@ def test_people_are_compared_with_a_model_and_never_pooled_with_it():
     Path("lab.csv").write_text(Path("lab.csv").read_text().replace(",7", ",3"))
     assert not report_parts.tables(study, BEHAVIOUR).is_current()
     assert all(result.is_current() for result in BEHAVIOUR.results(study))
+
+
+def test_a_plan_and_a_package_hold_the_imported_file(folder):
+    contrast = {"factor": "model", "levels": ["random", "people"]}
+    study = with_people(models="random", contrasts=contrast)
+    assert list(Plan.of(study).files) == ["lab.csv"]
+    run(study, None, "behaviour", "contrasts")
+    pack(study, folder / "study.zip")
+    elsewhere = with_people({"files": str(folder / "lab.csv")}, models="random")
+    run(elsewhere, None, "behaviour")
+    with pytest.raises(DyadlabError, match="Copy it into the study's folder"):
+        pack(elsewhere, folder / "other.zip")
+    Path("lab.csv").unlink()
+    assert "tables match" in list(verify(folder / "study.zip", 1e8))[-1]
 
 
 @pytest.mark.parametrize(

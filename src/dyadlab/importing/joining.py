@@ -46,6 +46,10 @@ def files_of(study: Study, name: str) -> list[Path]:
     return files
 
 
+def imported_files(study: Study) -> list[Path]:
+    return [path for name in study.config.imported for path in files_of(study, name)]
+
+
 @cache  # the checks and each table ask
 def joined(study: Study) -> dict[str, Joined]:
     """Read the turns of each entry under `imported`."""
@@ -58,6 +62,11 @@ def joined(study: Study) -> dict[str, Joined]:
             cure = " Here, an option is a key of the entry." if " --" in f" {error}" else ""
             raise study.sources.error(("imported", name), f"{error}{cure}") from None
     return entries
+
+
+def all_cells(study: Study) -> list[CellName]:
+    """List the cells that are played, and then those that are imported."""
+    return [*study.grid, *(cell for entry in joined(study).values() for cell in entry.cells)]
 
 
 def _join(study: Study, name: str, files: list[Path]) -> Joined:
@@ -80,6 +89,8 @@ def _join(study: Study, name: str, files: list[Path]) -> Joined:
             "unused with `columns: {game: null}`."
         )
     notes = [note for note in loaded.notes if "--treatment" not in note]
+    for path in files:  # the page shows the notes, and holds no path of this machine
+        notes = [note.replace(str(path), path.name) for note in notes]
     if left_out := turns.n_unique([*CELL, "dyad"]) - kept.n_unique([*CELL, "dyad"]):
         notes.append(f"{left_out:,} dyads in no cell of the study were left out: {outside}.")
     parts = []

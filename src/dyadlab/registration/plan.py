@@ -9,6 +9,7 @@ from dyadlab.analysis.measuring.own_measures import OWN_MEASURES, own_source
 from dyadlab.analysis.tables.declared import Question, check_contrasts
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.files import digest, sha256
+from dyadlab.importing.joining import all_cells, imported_files
 from dyadlab.study.config import Config
 from dyadlab.study.study import Study
 
@@ -47,13 +48,18 @@ class Plan(BaseModel):
     @classmethod
     def of(cls, study: Study) -> "Plan":
         """Record a study as it stands."""
-        questions = check_contrasts(study.config.contrasts, study.grid, study.analysis.measure)
+        questions = check_contrasts(
+            study.config.contrasts, all_cells(study), study.analysis.measure
+        )
         cells = {str(c.name): PlannedCell(cell_digest(c), c.settings.dyads) for c in study.cells}
+        own_files = imported_files(study)
+        if own_source():
+            own_files.append(OWN_MEASURES)
         return cls(
             study=study.name,
             design=dict(_design(study.config)),
             analysis=study.analysis.model_dump(mode="json", exclude={"figure_width", "strategies"}),
-            files={OWN_MEASURES.name: sha256(OWN_MEASURES)} if own_source() else {},
+            files={path.as_posix(): sha256(path) for path in own_files},
             contrasts={
                 question.name: PlannedContrast(
                     family=question.contrast.family,

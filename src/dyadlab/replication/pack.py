@@ -13,6 +13,7 @@ from dyadlab.analysis.measuring.own_measures import OWN_MEASURES, own_source
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.files import sha256, write
+from dyadlab.importing.joining import imported_files
 from dyadlab.models.depth import declared_depth
 from dyadlab.old_results import cap_notes
 from dyadlab.registration.document import plan_path
@@ -96,6 +97,20 @@ def _own_files(study: Study) -> Iterator[Path]:
         yield plan_path(study)
     if own_source():
         yield OWN_MEASURES
+    check_imported_paths(study)
+    yield from imported_files(study)
+
+
+def check_imported_paths(study: Study) -> None:
+    """Refuse imported files that have no place in a package, and so couldn't be read from one."""
+    for name, entry in study.config.imported.items():
+        for path in map(Path, entry.files):
+            if path.is_absolute() or ".." in path.parts or path.is_relative_to("reports"):
+                raise study.sources.error(
+                    ("imported", name, "files"),
+                    f"a package can't hold {path}. Copy it into the study's folder, outside "
+                    "reports/, and name it from there, as in data/people.csv",
+                )
 
 
 def _result_paths(results: Iterable[ResultFile]) -> Iterator[Path]:

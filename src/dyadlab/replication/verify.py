@@ -17,6 +17,7 @@ from dyadlab.replication.archive import (
     read_manifest,
     unpack,
 )
+from dyadlab.replication.pack import check_imported_paths
 from dyadlab.stages import STAGES
 from dyadlab.study.study import Study
 from dyadlab.workflow.reports import analyze_stage
@@ -64,6 +65,7 @@ def _refuse(heading: str, problems: list[str]) -> None:
 
 def _rebuild(manifest: Manifest) -> None:
     study = with_old_caps(Study.load())
+    check_imported_paths(study)
     for name in manifest.stages:
         if name not in STAGES:
             raise DyadlabError(f"The package has an {unknown('stage', name, STAGES)}")

@@ -22,7 +22,8 @@ class Opening(NamedTuple):
 
 def opening(report: Report) -> Opening:
     design = report.about.get("design", {"games": {}, "arms": {}, "prompts": []})
-    dyads = baseline(report["arms"]).group_by("treatment", maintain_order=True).agg(_played())
+    played = report.without_imported(baseline(report["arms"]))
+    dyads = played.group_by("treatment", maintain_order=True).agg(_played())
     arms = {
         report.title("treatment", name): f"{design['arms'].get(name, '')} {counted(count, 'dyad')}."
         for name, count in dyads.iter_rows()
@@ -41,13 +42,14 @@ def _played() -> pl.Expr:
 
 
 def _summary(report: Report) -> str:
-    arms, seats = report["arms"], {shape.seats for shape in report.shapes.values()}
+    arms = report.without_imported(report["arms"])
+    seats = {shape.seats for shape in report.shapes.values()}
     who, games = _named(report, "model"), _named(report, "game")
-    first, last = report["dyads"]["rounds"].sort()[[0, -1]]
+    first, last = report.without_imported(report["dyads"])["rounds"].sort()[[0, -1]]
     rounds = counted(last, "round") if first == last else f"up to {last:,} rounds"
     players = "two players" if seats == {2} else f"{listing(map(str, sorted(seats)))} players"
     dyad = f"one match of {players}"
-    if "partner_action" in report["transcripts"]:
+    if "partner_action" in report["transcripts"] and not report.imported:
         dyad = "one subject's side of a match"
     contexts = arms["context"].n_unique()
     framed = f", in {contexts} contexts" if contexts > 1 else ""
@@ -55,13 +57,19 @@ def _summary(report: Report) -> str:
         f"{who or 'The subjects'} played {games or 'a game that the files don’t name'}{framed}: "
         f"{counted(arms.select(_played()).item(), 'dyad')} in all, of {rounds}. "
         f"A dyad is {dyad}, and an arm is the dyads under one treatment."
+        f"{''.join(_imported(report))}"
     )
 
 
+def _imported(report: Report) -> Iterator[str]:
+    for name, entry in report.imported.items():
+        dyads, title = counted(entry["dyads"], "dyad"), report.title("model", name)
+        yield f" Beside them stand {dyads} of {title}, which were played elsewhere."
+
+
 def _named(report: Report, axis: str) -> str:
-    names = [
-        title for name in distinct(report["arms"], axis) if (title := report.title(axis, name))
-    ]
+    arms = report.without_imported(report["arms"])
+    names = [title for name in distinct(arms, axis) if (title := report.title(axis, name))]
     if len(names) > _MOST_NAMES:
         return counted(len(names), axis)
     return listing(names) if names else ""

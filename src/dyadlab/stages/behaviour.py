@@ -102,10 +102,6 @@ def all_turns(study: Study, every_measure: bool = False) -> Iterator[pl.DataFram
     yield from (entry.turns for entry in joined(study).values())
 
 
-def all_cells(study: Study) -> list[CellName]:
-    return [*study.grid, *(cell for entry in joined(study).values() for cell in entry.cells)]
-
-
 BEHAVIOUR = Stage(
     name="behaviour",
     title="Behaviour",

@@ -8,12 +8,13 @@ from dyadlab.analysis.measuring.measures import check_measure, find_measure
 from dyadlab.analysis.tables.declared import check_contrasts, compare_levels
 from dyadlab.analysis.tables.warnings import warnings_table
 from dyadlab.errors import DyadlabError
+from dyadlab.importing.joining import all_cells
 from dyadlab.registration.departures import statuses
 from dyadlab.registration.document import read_plan
 from dyadlab.registration.plan import Plan, Test
 from dyadlab.reporting.section import FigureEntry, LatexTable
 from dyadlab.reporting.sections.contrasts.findings import findings, methods
-from dyadlab.stages.behaviour import BEHAVIOUR, all_cells, all_turns
+from dyadlab.stages.behaviour import BEHAVIOUR, all_turns
 from dyadlab.stages.stage import Parts, Stage, Tables
 from dyadlab.study.questions import Contrast
 from dyadlab.study.study import Study

@@ -11,10 +11,6 @@ from dyadlab.results import CELL
 from dyadlab.study.study import Study
 
 
-def imported_checksums(study: Study) -> list[str]:
-    return [sha256(path) for name in study.config.imported for path in files_of(study, name)]
-
-
 def describe_imported(study: Study) -> dict[str, Any]:
     """Return what about.json gains: each entry's files and match lengths, and the files' hashes."""
     entries, checksums = {}, {}

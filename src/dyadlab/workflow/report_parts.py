@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from dyadlab.analysis.measuring.own_measures import own_source
 from dyadlab.files import BUNDLED, digest, sha256
+from dyadlab.importing.joining import imported_files
 from dyadlab.reporting.section import figure_files
 from dyadlab.stages import BEHAVIOUR, FIGURES, STAGES
 from dyadlab.stages.stage import Stage
 from dyadlab.stamps import checksums, read_stamp, stamp_path, write_stamp
 from dyadlab.study.study import Study
-from dyadlab.workflow.joined import imported_checksums
 from dyadlab.workflow.provenance import describe
 
 PAGE_FILES = ["index.html", "methods.md", "tables/scorecard.csv"]
@@ -69,7 +69,7 @@ def _matplotlibrc() -> str:
 
 def tables(study: Study, stage: Stage) -> Part:
     results = [(r.digest, r.dyads, r.metadata()) for r in stage.results(study)]
-    inputs = digest(results, *imported_checksums(study))
+    inputs = digest(results, *map(sha256, imported_files(study)))
     made_from = {"config": digest(describe(study)), "inputs": inputs}
     return Part(study.report, stage.name, stage.table_files, made_from | {"code": _analysis_code()})
 

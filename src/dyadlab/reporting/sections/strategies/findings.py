@@ -18,7 +18,8 @@ def findings(report: Report) -> Iterator[str]:
         for arm in arms:
             yield f"{report.titles(arm.row(0, named=True), varied)}: {_of_arm(report, arm)}"
         return
-    for (treatment,), of_treatment in table.group_by("treatment", maintain_order=True):
+    played = report.without_imported(table)
+    for (treatment,), of_treatment in played.group_by("treatment", maintain_order=True):
         leaders = [_leader(report, arm) for arm in of_treatment.partition_by(CELL)]
         counts = pl.Series("name", leaders).value_counts().sort("count", "name", descending=True)
         each = listing(f"{name} in {count}" for name, count in counts.head(4).iter_rows())
