@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.studies import QUICK, StandIn, make_study, run
+from support.synthetic import written
 
 from dyadlab.errors import DyadlabError
 from dyadlab.registration.departures import departures, statuses
@@ -111,6 +112,21 @@ def test_a_change_to_ones_own_measures_is_a_departure():
     plans = read_plan(study).plan, Plan.of(study)
     assert list(departures(*plans)) == [("file", "measures.py was changed.")]
     assert statuses(*plans)["status"].to_list() == ["departed"]
+
+
+def test_imported_turns_are_declared_as_older_and_reading_them_otherwise_is_a_departure():
+    turns = written("silent", "AAB/ABA", "BBA/AAA").select(
+        "treatment", "dyad", "seat", "round", "action"
+    )
+    turns.write_csv("lab.csv")
+    contrast = {"factor": "model", "levels": ["smollm2-360m", "people"]}
+    study = frozen(
+        contrasts=contrast, imported={"people": {"files": "lab.csv", "actions": ["A", "B"]}}
+    )
+    assert "people. They existed before this plan." in DOCUMENT.read_text()
+    swapped = {"people": {"files": "lab.csv", "actions": ["B", "A"]}}
+    now = Plan.of(make_study(**CONFIG | {"contrasts": contrast, "imported": swapped}))
+    assert set(statuses(read_plan(study).plan, now)["status"]) == {"departed"}
 
 
 def test_the_report_marks_its_results_and_its_package_carries_the_plan():

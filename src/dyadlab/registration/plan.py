@@ -9,7 +9,7 @@ from dyadlab.analysis.measuring.own_measures import OWN_MEASURES, own_source
 from dyadlab.analysis.tables.declared import Question, check_contrasts
 from dyadlab.experiments.identity import cell_digest
 from dyadlab.files import digest, sha256
-from dyadlab.importing.joining import all_cells, imported_files
+from dyadlab.importing.joining import all_cells, files_of, imported_files
 from dyadlab.study.config import Config
 from dyadlab.study.study import Study
 
@@ -68,7 +68,7 @@ class Plan(BaseModel):
                 for question in questions
             },
             cells=cells,
-            tests=_tests(questions, cells),
+            tests=_tests(questions, cells, _imported(study)),
         )
 
 
@@ -84,7 +84,20 @@ def _design(config: Config) -> Iterator[tuple[str, JsonValue]]:
             yield key, value
 
 
-def _tests(questions: list[Question], cells: dict[str, PlannedCell]) -> list[tuple[Test, str]]:
+def _imported(study: Study) -> dict[str, str]:
+    """Digest each imported arm's files, and how they are read."""
+    return {
+        name: digest(
+            entry.model_dump(mode="json", exclude={"title"}, exclude_defaults=True),
+            [sha256(path) for path in files_of(study, name)],
+        )
+        for name, entry in study.config.imported.items()
+    }
+
+
+def _tests(
+    questions: list[Question], cells: dict[str, PlannedCell], imported: dict[str, str]
+) -> list[tuple[Test, str]]:
     """Digest what each test's q rests on: every contrast and cell of its family."""
     family_of: dict[Test, str | Test] = {}
     members: dict[str | Test, set[str]] = {}
@@ -94,7 +107,9 @@ def _tests(questions: list[Question], cells: dict[str, PlannedCell]) -> list[tup
             for treatment, corners in rows.items():
                 test = Test(question.name, stratum.variant, treatment)
                 family = family_of[test] = contrast.family or test
-                compared = [cells.get(str(name)) for name in corners.values()]
+                compared = [
+                    cells.get(str(name)) or imported.get(name.model) for name in corners.values()
+                ]
                 member = digest(question.name, contrast.smallest_effect, compared)
                 members.setdefault(family, set()).add(member)
     digests = {family: digest(sorted(each)) for family, each in members.items()}

@@ -11,6 +11,7 @@ import jinja2
 import yaml
 
 from dyadlab.analysis.tables.declared import Question, check_contrasts
+from dyadlab.importing.joining import all_cells
 from dyadlab.registration.departures import as_text
 from dyadlab.registration.plan import Plan
 from dyadlab.reporting.wording import in_sentence
@@ -33,7 +34,7 @@ def prose(study: Study, plan: Plan, hypotheses: Sequence[str]) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"as_text": as_text, "in_sentence": in_sentence}
-    questions = check_contrasts(study.config.contrasts, study.grid, study.analysis.measure)
+    questions = check_contrasts(study.config.contrasts, all_cells(study), study.analysis.measure)
     return environment.get_template("plan.md").render(
         plan=plan,
         date=datetime.now(UTC).date().isoformat(),
@@ -42,6 +43,7 @@ def prose(study: Study, plan: Plan, hypotheses: Sequence[str]) -> str:
         contrasts=list(map(_contrast, questions)),
         measures={question.measure.name: question.measure for question in questions}.values(),
         factors={axis: getattr(study.config, axis) for axis in AXES} | {"variants": study.variants},
+        imported=list(study.config.imported),
         sizes=[_size(study, variant) for variant in study.variants],
         dyads=sum(cell.dyads for cell in plan.cells.values()),
         analysis=study.analysis,
