@@ -62,7 +62,7 @@ def _equivalence(row: Row, alpha: float) -> str:
     interval = f" Its {100 * abs(1 - 2 * alpha):g}% interval, [{low}, {high}],"
     if row["verdict"] == EQUIVALENT:
         return f"{interval} lies within the smallest effect of interest, {bound}."
-    return f"{interval} doesn't rule out the smallest effect of interest, {bound}."
+    return f"{interval} doesn't lie within the smallest effect of interest, {bound}."
 
 
 def _by_cell(cells: pl.DataFrame) -> str:
