@@ -49,7 +49,7 @@ def as_changes(name: str, table: pl.DataFrame) -> pl.DataFrame:
     """Return a table with its effects as treated minus control, the sign that readers are given."""
     if name not in IN_PAPERS_SIGN:
         return table
-    sources = {}
+    sources: dict[str, str] = {}
     for value, low, high in map(interval, IN_PAPERS_SIGN[name]):
         sources |= {value: value, low: high, high: low}
     return table.with_columns(

@@ -17,7 +17,7 @@ class Opening(NamedTuple):
     games: dict[str, Row]  # by title, each with its `payoffs` or its `rules`
     arms: dict[str, str]
     variants: dict[str, str]
-    prompts: list[Row]  # each with its `title` and `chat`
+    prompts: list[dict[str, Any]]  # each with its `title` and `chat`
 
 
 def opening(report: Report) -> Opening:
