@@ -293,3 +293,27 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused_at_once(monkeypatch):
 def test_yaml_that_would_blow_up_is_refused(text, error):
     with pytest.raises(DyadlabError, match=error):
         parse_yaml(text, "in.yaml")
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_a_header_is_found_by_a_field_or_a_round(delimiter):
+    cell = "[{'me': 'C',\xa0'them': 'D'}, {'me': 'D', 'them': 'D'}]"
+    Path("a.csv").write_text(f"id{delimiter}history\n1{delimiter}{cell}\n")
+    Path("b.csv").write_text(
+        "A,long,title,above,it\nr1;r2;s1;s2\nC;D;D;D\n".replace(";", delimiter)
+    )
+    for turns in (load("a.csv", "action=history.me,history.them"), load("b.csv", "action=r*,s*")):
+        assert turns.sort("seat", "round")["action"].to_list() == list("ABBB")
+
+
+def test_a_cell_that_is_cut_short_is_refused_and_not_skipped():
+    cells = ["[{'me': 'C'}, {'me': 'D'}]", "[{'me': 'C'}, {'m"]
+    pl.DataFrame({"id": [1, 2], "history": cells}).write_csv("in.csv")
+    with pytest.raises(DyadlabError, match=r"in\.csv, row 3: .* is not a list or a record"):
+        load("in.csv", "action=history.me")
+
+
+def test_a_mistyped_id_is_pointed_out():
+    Path("in.csv").write_text("dyad,seat,round,action\n1,0,1,C\n1,1,1,C\n1,0,2,D\nl,1,2,C\n")
+    with pytest.warns(UserWarning, match="1 of 2 matches have fewer players.* row 5"):
+        load("in.csv")

@@ -75,6 +75,15 @@ class Options:
     def action_names(self) -> set[str]:
         return {name for names in self.candidates("action") for name in names}
 
+    def holds_actions(self, column: str) -> bool:
+        """Say whether a column has actions: its own, a field's as in `history.me`, or a round's."""
+        return column in self.action_names or bool(self._within.fullmatch(column))
+
+    @cached_property
+    def _within(self) -> re.Pattern[str]:
+        columns = (re.escape(name.partition(".")[0]) for name in self.action_names)
+        return re.compile("|".join(columns).replace(r"\*", r"\d+") or "(?!)")
+
     def candidates(self, role: str) -> list[list[str]]:
         """List the sets of columns that could have this role, the likeliest first."""
         if role in self.mapped:

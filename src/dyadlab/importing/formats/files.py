@@ -95,7 +95,7 @@ def read_table(path: Path, options: Options) -> Table:
         return of_one_app(table)
     if has_column_per_round(table, options):
         return stacked(path, table, options)
-    return with_fields(table, options)
+    return with_fields(path, table, options)
 
 
 def _read_parquet(path: Path) -> Table:

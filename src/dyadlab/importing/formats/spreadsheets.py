@@ -130,7 +130,7 @@ def _split(data: bytes, delimiter: str) -> Iterator[Row]:
 
 
 def _names_action(row: Row, options: Options) -> bool:
-    return any(not options.action_names.isdisjoint(names_of_field(key(cell))) for cell in row)
+    return any(options.holds_actions(name) for cell in row for name in names_of_field(key(cell)))
 
 
 def _headers(

@@ -11,7 +11,7 @@ import polars as pl
 
 from dyadlab.importing.options import PER_SEAT, Options
 from dyadlab.importing.table import NEST, ROW, Table, as_text, json_text, key
-from dyadlab.importing.values import refuse
+from dyadlab.importing.values import BLANK, folded, refuse
 
 Roles = dict[str, list[str]]
 
@@ -21,7 +21,7 @@ def parsed(text: str | None) -> Any:
     for parse in (json.loads, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):  # of unknown escapes
-                value = parse((text or "").strip())
+                value = parse((text or "").replace("\xa0", " ").strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
         if isinstance(value, list | tuple | dict):
@@ -29,15 +29,21 @@ def parsed(text: str | None) -> Any:
     return None
 
 
-def with_fields(table: Table, options: Options) -> Table:
+def with_fields(path: Path, table: Table, options: Options) -> Table:
     """Give a column to each field that the user names within a cell, as in `history.move`."""
     for name in {name for names in options.mapped.values() for name in names} - table.names.keys():
         column, _, inner = name.partition(".")
         if not (inner and column in table.names):
             continue
         texts = table.cells.select(as_text(column)).collect().to_series()
-        fields = {text: _field(parsed(text), inner.split(".")) for text in texts.unique()}
+        records = {text: parsed(text) for text in texts.unique()}
+        fields = {text: _field(record, inner.split(".")) for text, record in records.items()}
         if any(field is not None for field in fields.values()):
+            unread = [text for text in records if text is not None and records[text] is None]
+            is_broken = as_text(column).is_in(unread) & ~folded(column).is_in(["", *BLANK])
+            problem = f"'{{cell}}' is not a list or a record, so it has no field '{inner}'"
+            rows = table.cells.select(ROW, cell=as_text(column), is_broken=is_broken).collect()
+            refuse(path, rows, pl.col("is_broken"), problem)
             values = [None if fields[text] is None else json_text(fields[text]) for text in texts]
             cells = table.cells.collect().with_columns(pl.Series(name, values, pl.String))
             table = replace(table, cells=cells.lazy(), names={**table.names, name: name})

@@ -114,6 +114,7 @@ def about_columns(turns: pl.DataFrame, options: Options) -> Iterator[str]:
     if "game" not in options.columns:
         yield from _about_games(turns)
     yield from _about_subjects(turns)
+    yield from _about_seats(turns)
 
 
 def _about_errors(turns: pl.DataFrame) -> Iterator[str]:
@@ -168,3 +169,16 @@ def _about_subjects(turns: pl.DataFrame) -> Iterator[str]:
                 f"{repeated:,} subjects are in more than one {place}, and each was taken as one "
                 "person. If ids start again, say where: --column subject=SESSION,ID, or file,ID."
             )
+
+
+def _about_seats(turns: pl.DataFrame) -> Iterator[str]:
+    """Note matches that lack a player, as a mistyped id would make one."""
+    if "seat" not in turns or "subject" in turns:
+        return
+    dyads = turns.group_by(*CELL, "file", "dyad").agg(seats=pl.n_unique("seat"), row=pl.min(ROW))
+    short = dyads.filter(pl.col("seats") < pl.max("seats").over(*CELL, "file")).sort("file", "row")
+    if len(short):
+        yield (
+            f"{len(short):,} of {len(dyads):,} matches have fewer players than the others. Check "
+            f"the ids, first in {short['file'][0]}, row {short['row'][0]}."
+        )
