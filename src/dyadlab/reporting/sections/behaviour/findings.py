@@ -36,7 +36,8 @@ def findings(report: Report) -> Iterator[str]:
     variant = "baseline" if "baseline" in variants else variants[0]
     if report.effects(report.measure).filter(variant=variant).is_empty():
         yield "There is no control arm with another beside it, so the results are descriptive."
-        yield from _levels(report, variant)
+        for measure, game in _headlines(report, variant):
+            yield from _levels(report, variant, measure, game)
     for measure, game in _headlines(report, variant):
         effects = report.effects(measure).filter(variant=variant)
         for row in effects.filter(model=ALL, game=game, context=ALL).iter_rows(named=True):
@@ -139,13 +140,10 @@ def _other_measures(report: Report, lead: Row, treatment: str) -> Iterator[str]:
         yield f"In {control(report)} play and with {treatment}: {'; '.join(parts)}."
 
 
-def _levels(report: Report, variant: str) -> Iterator[str]:
-    measure = report.measure
-    levels = report["levels"].filter(
-        variant=variant, measure=measure.name, model="all", context="all"
-    )
-    if levels["game"].n_unique() <= 2 and ALL in levels["game"]:  # one game, and its pool
-        levels = levels.filter(game="all")
+def _levels(report: Report, variant: str, measure: Measure, game: str) -> Iterator[str]:
+    levels = report["levels"].filter(variant=variant, measure=measure.name, model=ALL, context=ALL)
+    if game != ALL or levels["game"].n_unique() <= 2:  # where a pool would repeat its one game
+        levels = levels.filter(game=game)
     for row in levels.iter_rows(named=True):
         where = "Overall" if row["game"] == ALL else f"In {report.title('game', row['game'])}"
         value = with_interval(row, "value", *precision(measure), signed=False)
