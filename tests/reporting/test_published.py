@@ -28,7 +28,7 @@ def text(page):
 
 
 def overall(name, table="effects"):
-    return Report(EXAMPLES / name)[table].filter(**OVERALL).to_dicts()
+    return Report(EXAMPLES / name).changes(table).filter(**OVERALL).to_dicts()
 
 
 def test_granites_rates_are_a_plain_count_of_its_turns():
@@ -54,7 +54,7 @@ def test_the_published_effects_follow_from_the_turns(name):
 
 
 def test_the_readme_quotes_the_tables():
-    effects = Report(EXAMPLES / "granite")["effects"].drop_nulls("effect")
+    effects = Report(EXAMPLES / "granite").changes("effects").drop_nulls("effect")
     by_cell = effects.filter(pl.col("game") != "all", context="neutral").to_dicts()
     assert len(by_cell) == 5
     for row in by_cell + effects.filter(**OVERALL).to_dicts():
@@ -88,11 +88,8 @@ def test_the_counts_in_both_readmes_are_those_of_granites_turns():
     dyads = dyads.agg(always=(pl.col("action") == "A").all(), switching=pl.mean("switches"))
     assert f"{dyads['always'].sum()} of {len(dyads)} dyads chose A throughout" in said
     assert f"{(dyads['switching'] > 0.5).sum()} went on switching" in said
-    first, second = (
-        (turns(variant, "prisoners_dilemma", "silent").filter(round=1)["action"] == "A").sum()
-        for variant in ("baseline", "option-order")
-    )
-    assert f"{first} of 12 agents open with A when it is listed first, and {second} when" in said
+    of_talk = Report(EXAMPLES / "granite")["arms"].filter(variant="baseline", treatment="talk")
+    assert f"{of_talk['messages_for_others'].mean():.1%} of its messages in talk" in said
     echoes, names = (talk["message"].str.contains(words).sum() for words in ("A or B", r"Agent \d"))
     assert f"{len(talk)} messages in talk, {echoes} have" in said
     assert f"{names} name an agent by number" in said
@@ -106,6 +103,17 @@ def test_the_examples_readme_quotes_the_tables():
         assert f"| {bold}{effect}{bold} {interval} |" in page.read_text()
     for arm in Report(EXAMPLES / "smollm2-window")["arms"].to_dicts():
         assert f"| {100 * arm['switching']:.1f} |" in text(page)
+
+
+def test_the_larger_games_figures_are_plain_means_of_their_turns():
+    said = text(EXAMPLES / "README.md")
+    groups = dyadlab.load_turns(EXAMPLES / "public_goods/cells").partition_by("treatment")
+    silent, talk = (turns["value"].mean() for turns in groups)
+    assert f"was {silent:.2f} in silent play and {talk:.2f} with talk" in said
+    moves = dyadlab.load_turns(EXAMPLES / "one_shot/cells").group_by("move")
+    means = dict(moves.agg(pl.coalesce("value", pl.col("action") == "A").mean()).iter_rows())
+    assert f"sent {means['send']:.2f} of their 10 points, and got {means['return']:.2f}" in said
+    assert f"offered {means['offer']:.2f} of 10, and {means['respond']:.1%} of offers" in said
 
 
 @pytest.mark.slow
@@ -122,6 +130,6 @@ def test_the_page_of_questions_gives_its_own_answers(folder):
         assert f"| `{row['treatment']}` | `{row['strategy']}` | {cells} |" in said
     commands = re.findall(r"(?s)```sh\n(.*?)```", page.replace("\\\n", ""))
     power, analysis = (call(*shlex.split(command), cwd=folder) for command in commands)
-    needed, cautious = re.search(r" 6 +(\d+) +(\d+)", power).groups()
-    assert f"takes {needed} dyads an arm, or {cautious} if" in said
+    needed, at_best = re.search(r" 6 +(\d+) +(\d+)", power).groups()
+    assert f"takes {needed} dyads an arm, or {at_best} at best" in said
     assert " ".join(re.search(r"(?s)```text\n(.*?)```", page)[1].split()) in analysis

@@ -44,6 +44,8 @@ def _table(report: Report, name: str, layout: LatexTable) -> str:
     columns = layout.columns.split()
     if "variant" not in columns and (table["variant"] != "baseline").any():
         columns.insert(0, "variant")
+    if "status" in table:  # under a plan
+        columns.append("status")
     if "n_without_errors" in table and (table["n_without_errors"] < table["n"]).any():
         columns.append("effect_without_errors")
     columns = [c for c in columns if c not in _POOLED or {*table[c]} - {ALL, UNSPECIFIED}]

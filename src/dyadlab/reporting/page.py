@@ -43,7 +43,8 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         version=version("dyadlab"),
         measure=report.measure,
         meaning=in_sentence(report.measure.meaning),
-        stages=[_section(report, section) for section in sections],
+        stages=[_section(report, section) for section in _as_read(report, sections)],
+        methods=[" ".join(section.methods(report)) for section in sections],
         absent=[section.title.lower() for section in absent if played],
         warnings=list({row: None for s in sections for row in report[f"{s.name}_warnings"].rows()}),
         opening=opening(report),
@@ -61,6 +62,13 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
 
 def mark_outdated(folder: Path) -> None:
     write(folder / "index.html", read(folder / "index.html").replace(_NOTICE_PLACE, _NOTICE, 1))
+
+
+def _as_read(report: Report, sections: Sequence[Section]) -> Sequence[Section]:
+    """Put declared contrasts first where they are the point: under a plan, or with no control."""
+    if "plan" in report.about or report.effects(report.measure).is_empty():
+        return sorted(sections, key=lambda section: section.name != "contrasts")
+    return sections
 
 
 def _section(report: Report, section: Section) -> dict[str, Any]:
@@ -85,7 +93,6 @@ def _section(report: Report, section: Section) -> dict[str, Any]:
         "title": section.title,
         "signs": named(section.signs) if has_effects else "",
         "findings": list(section.findings(report)),
-        "methods": " ".join(section.methods(report)),
         "figures": figures,
         "tables": [table for table in tables if table.total],
     }

@@ -37,3 +37,5 @@ def methods(report: Report) -> Iterator[str]:
         f"The design, size and planned contrasts were frozen on {plan['date']}, in a document with "
         f"the SHA-256 checksum {plan['sha256']}."
     )
+    if len(report["departures"]):
+        yield f"The study departs from it. {' '.join(report['departures']['departure'])}"
