@@ -147,7 +147,7 @@ def test_every_key_is_documented_with_its_default():
 
 
 def test_the_docs_name_every_figure_and_their_links_lead_somewhere():
-    assert all(f"`{name}`" in (ROOT / "docs/formats.md").read_text() for name in FIGURES)
+    assert all(f"`{name}`" in (ROOT / "docs/report.md").read_text() for name in FIGURES)
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "config/README.md"]:
         for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"

@@ -107,7 +107,8 @@ def _messages(report: Report, variant: str) -> Iterator[str]:
         was_cut = f"{cut_off} were cut off, and " if cells["messages_cut_off"].count() else ""
         yield (
             f"Of the {count:,} messages written under {name}, "
-            f"{was_cut}rules for English found {for_others} that speak for the partner or the game."
+            f"{was_cut}rules for English found {for_others} that go on, after a sentence, to speak "
+            "for another player or the game."
         )
 
 
