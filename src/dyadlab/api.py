@@ -211,7 +211,7 @@ def draw_figure(name: str, report: str | Path, width: str | None = None) -> Figu
     """Draw one figure from a report's tables, as in `draw_figure("heatmap", "reports/demo")`.
 
     Args:
-        name: One of the figures in docs/formats.md.
+        name: One of the figures in docs/report.md.
         report: A folder that holds tables/, from a study or from `dyadlab analyze`.
         width: `natural`, `one-column` or `two-column`; by default, the report's own.
 

@@ -317,3 +317,20 @@ def test_a_mistyped_id_is_pointed_out():
     Path("in.csv").write_text("dyad,seat,round,action\n1,0,1,C\n1,1,1,C\n1,0,2,D\nl,1,2,C\n")
     with pytest.warns(UserWarning, match="1 of 2 matches have fewer players.* row 5"):
         load("in.csv")
+
+
+@pytest.mark.parametrize("match", ["dyad,", ""])
+def test_a_log_may_mix_its_players_and_pay_in_rows_of_their_own(match):
+    rows = ["0,1,,", "1,1,,", "0,1,C,", "1,1,D,", "0,1,,0", "1,1,,5"]
+    lines = [f"{match}seat,round,action,payoff", *(f"{match and '1,'}{row}" for row in rows)]
+    Path("in.csv").write_text("\n".join(lines))
+    assert load("in.csv").select("action", "payoff").rows() == [("A", 0), ("B", 5)]
+    Path("in.csv").write_text("\n".join(lines).replace("C,", "C,3"))
+    with pytest.raises(DyadlabError, match="row 6: the rows of this turn have different payoffs"):
+        load("in.csv")
+
+
+def test_columns_whose_rounds_are_numbered_differently_are_refused():
+    Path("in.csv").write_text("c1,c2,p0,p1\nC,D,3,5\n")
+    with pytest.raises(DyadlabError, match="p0, but no action in round 0"):
+        load("in.csv", "action=c* payoff=p*")

@@ -35,7 +35,7 @@ class Pack:
         return torch.sum(self.table[:, 2:], dim=1) - 1
 
     def feeds_in(self, tokens: int) -> int:
-        """Count the feeds that the first tokens make up. Edited ones join above their layer."""
+        """Count the feeds that lie wholly within the row's first so many tokens."""
         return int(self.ends.searchsorted(tokens, side="right"))
 
 

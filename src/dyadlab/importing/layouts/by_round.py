@@ -30,6 +30,12 @@ def stacked(path: Path, table: Table, options: Options) -> Table:
             )
         for match in matches:
             rounds.setdefault(int(match[1]), {})[pattern] = match[0]
+    for number, columns in rounds.items():
+        if options.action_names.isdisjoint(columns):
+            raise DyadlabError(
+                f"{path} has the column {some(columns.values())}, but no action in round {number}. "
+                "Number all the columns' rounds alike, or remove that column."
+            )
     of_rounds = {name for columns in rounds.values() for name in columns.values()}
     shared, wide = [n for n in table.names if n not in of_rounds], table.cells.collect()
     check_rows(path, len(wide) * len(rounds))

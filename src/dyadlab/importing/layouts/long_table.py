@@ -76,7 +76,7 @@ def saying_what_was_understood(understood: str) -> Iterator[None]:
 def _long_table(
     path: Path, table: Table, roles: Roles, options: Options
 ) -> tuple[pl.DataFrame, Reading]:
-    cells, left_out = rows_of_play(_filled_rows(path, table, roles, options), roles)
+    cells, left_out = rows_of_play(path, _filled_rows(path, table, roles, options), roles)
     if cells.is_empty():
         raise NoRounds(f"{path} has no row with a choice.")
     read = {name for names in roles.values() for name in names}

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -41,6 +41,30 @@ def exact(number: float | Exact) -> Exact:
     return fraction.numerator if fraction.denominator == 1 else fraction
 
 
+class Letter(str):
+    """A listed action, which is neither true nor false."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("an action is no condition. Compare it, as in `own == A`")
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, str):
+        return "a listed action, such as A,"
+    return "a list" if isinstance(value, list) else "a number"
+
+
+def _equal(a: object, b: object) -> bool:
+    """Compare, but refuse what could never be equal, since that is a slip."""
+    if _kind(a) != _kind(b):
+        raise TypeError(f"{_kind(a)} and {_kind(b)} are never equal")
+    return a == b
+
+
+def _count(values: Iterable[object], value: object) -> int:
+    return sum(_equal(each, value) for each in values)
+
+
 def _mean(values: Sequence[Exact]) -> Fraction:
     return Fraction(sum(values), len(values))
 
@@ -54,7 +78,7 @@ def _product(a: Exact, b: Exact) -> Exact:
 
 FUNCTIONS: dict[str, Any] = {
     **{function.__name__: function for function in (abs, len, max, min, sum, sorted)},
-    "count": lambda values, value: list(values).count(value),
+    "count": _count,
     "mean": _mean,
     "median": lambda values: statistics.median(map(Fraction, values)),
     "floor": math.floor,
@@ -67,6 +91,10 @@ FUNCTIONS: dict[str, Any] = {
 _OPERATORS = simpleeval.DEFAULT_OPERATORS | {
     ast.Div: lambda a, b: Fraction(a) / b,
     ast.Mult: _product,
+    ast.Eq: _equal,
+    ast.NotEq: lambda a, b: not _equal(a, b),
+    ast.In: lambda value, values: _count(values, value) > 0,
+    ast.NotIn: lambda value, values: _count(values, value) == 0,
     ast.Pow: lambda a, b: exact(math.pow(a, b)),
 }
 

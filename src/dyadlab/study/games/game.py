@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from dyadlab.study.fields import BySeat, Entry, SeatCount, Text, of_seat
-from dyadlab.study.games.formula import Exact, Formula, formula
+from dyadlab.study.games.formula import Exact, Formula, Letter, formula
 from dyadlab.study.games.moves import (
     LETTERS,
     ONLY_MOVE,
@@ -189,7 +189,7 @@ class Game(Entry):
         return values
 
     def _names(self, seat: int, profile: Profile) -> dict[str, Any]:
-        values = [a if choice.move.labels else int(a) for choice, a in zip(self.choices, profile)]
+        values = [Letter(a) if c.move.labels else int(a) for c, a in zip(self.choices, profile)]
         names = self.constants | {"seat": seat} | dict(self._made_moves(values))
         if self.has_one_move and len(values) == self.seats:
             others = values[:seat] + values[seat + 1 :]
@@ -201,7 +201,8 @@ class Game(Entry):
         for name, numbers in self._numbers_by_mover.items():
             if max(n for row in numbers for n in row if n is not None) >= len(values):
                 return
-            rows = [[0 if n is None else values[n] for n in row] for row in numbers]
+            on_itself = Letter("") if self.every_move[name].labels else 0
+            rows = [[on_itself if n is None else values[n] for n in row] for row in numbers]
             made = [row if len(row) > 1 else row[0] for row in rows]
             yield name, made if len(made) > 1 else made[0]
 
