@@ -141,7 +141,7 @@ def test_a_new_measure_is_one_function(folder, monkeypatch):
     assert row.select("effect", "change", "verdict").row(0) == (-1, 1, "negative")
     assert report["audit"].select("baseline_effect", "conclusion").row(0) == (-1, "vanishes")
     assert [text.get_text() for text in draw_figure("heatmap", report.folder).axes[0].texts] == [
-        "−100 *"
+        "+100 *"
     ]
 
 

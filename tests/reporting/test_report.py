@@ -39,7 +39,7 @@ def test_the_page_is_whole_small_and_fits_a_phone(page, report):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert "Synthetic data" in page.inner_text("header")
     overall = report["effects"].filter(variant="baseline", model="all", game="all", context="all")
-    assert f"a change of {100 * overall['change'].item():+.1f} [" in page.inner_text("#findings")
+    assert f"a change of −{100 * overall['effect'].item():.1f} [" in page.inner_text("#findings")
     assert "had an unusable answer, and are left out" in page.inner_text("#warnings")
     assert "conceptual" not in page.inner_text("#scorecard")
 

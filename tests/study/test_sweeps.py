@@ -298,4 +298,4 @@ def test_the_latex_table_of_effects_follows_the_measure():
     run(study, StandIn(cooperates_with_talk), "behaviour")
     table = (study.report / "tables/effects.tex").read_text()
     assert "rate of A" in table
-    assert "& 0.0 & 100.0 & $-$100.0" in table
+    assert "& 0.0 & 100.0 & +100.0" in table

@@ -15,7 +15,9 @@ from dyadlab.results import UNSPECIFIED
 
 _NAMES = {"variant", "model", "game", "context", "treatment", "condition"}
 _POOLED = ("model", "game", "context")
-_ALIKE = ("variant", "treatment", "measure", "contrast", "condition", "n", "effect", "q")
+_ALIKE = ("variant", "treatment", "measure", "contrast", "where", "condition", "n", "effect", "q")
+# Columns that take room only where another has a value.
+_IF_FILLED = {"where": "where", "verdict": "smallest_effect", "status": "status"}
 _SPECIAL = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -44,8 +46,9 @@ def _table(report: Report, name: str, layout: LatexTable) -> str:
     columns = layout.columns.split()
     if "variant" not in columns and (table["variant"] != "baseline").any():
         columns.insert(0, "variant")
-    if "status" in table:  # under a plan
-        columns.append("status")
+    columns += [
+        column for column, cause in _IF_FILLED.items() if cause in table and table[cause].count()
+    ]
     if "n_without_errors" in table and (table["n_without_errors"] < table["n"]).any():
         columns.append("effect_without_errors")
     columns = [c for c in columns if c not in _POOLED or {*table[c]} - {ALL, UNSPECIFIED}]

@@ -63,7 +63,7 @@ CONTRASTS = Stage(
     tables=("contrasts",),
     latex={
         "contrasts": LatexTable(
-            "measure model game context treatment where effect q verdict",
+            "measure model game context treatment effect q",
             "The first level minus the second, with 95% intervals. Shares are in percentage "
             "points.",
         )

@@ -160,7 +160,6 @@ def test_every_token_of_a_reply_is_among_the_likeliest(engine, fresh, monkeypatc
         ask("Write" + "!" * (n % 2), n, "action", 2 + n % 4)._replace(edit=edits[n % len(edits)])
         for n in range(12)
     ]
-    monkeypatch.setattr(engine, "_read_labels", lambda *_: {})
     written = [reply.text for reply in engine.generate(requests)]
     assert len(set(written)) > 8
     for request, tokens in zip(requests, written):
