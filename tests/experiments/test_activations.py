@@ -195,12 +195,11 @@ def test_a_direction_of_zero_length_is_refused(model, folder):
 
 
 @pytest.mark.slow
-def test_one_context_has_no_interval_and_says_so_on_a_variant_too(model, folder):
+def test_one_context_is_tested_among_random_directions_on_a_variant_too(model, folder):
     chosen = {"dyads": 2, "layers": 2, "random_controls": 1, "variants": "vs-liar"}
     report = run(model, contexts="neutral", rounds=3, variants="vs-liar", activations=chosen)[1]
     slope = report["layers"].filter(outcome="slope", variant="vs-liar")
-    assert slope.select(pl.col("effect") > 0, "ci_low", "verdict").row(0) == (True, None, "no_data")
-    assert "With one context" in report["activations_warnings"]["warning"][0]
+    assert slope.select(pl.col("ci_low") > 0, "n", "verdict").row(0) == (True, 1, "positive")
     assert "nan" not in (report.folder / "tables/layers.csv").read_text().lower()
 
 

@@ -82,8 +82,8 @@ def test_two_studies_started_at_once_play_a_shared_cell_once(unbroken, tmp_path)
     folder = without(CELL, unbroken, tmp_path)
     twin = CELL.replace("/s/", "/twin/")
     runs = [
-        start("snakemake", CELL, cwd=folder),
-        start("snakemake", twin, "--config", "study=twin", cwd=folder),
+        start("snakemake", CELL, "--config", "reuse=true", cwd=folder),
+        start("snakemake", twin, "--config", "study=twin", "reuse=true", cwd=folder),
     ]
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs

@@ -163,7 +163,10 @@ def test_the_converter_is_fetched_in_an_environment_without_pip(folder):
         f"sys.path[:0] = [{str(ROOT / 'src')!r}, {str(folder / 'own')!r}];"
         "from dyadlab.models.llama_source import llama_source; print(llama_source())"
     )
-    shutil.copytree(Path(filelock.__file__).parent, folder / "own/filelock")
+    (folder / "own").mkdir()
+    for installed in Path(filelock.__file__).parents[1].iterdir():
+        if installed.name != "pip":
+            (folder / "own" / installed.name).symlink_to(installed)
     environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
     source = subprocess.check_output(
         [folder / "env/bin/python", "-c", code], env=environment, text=True
