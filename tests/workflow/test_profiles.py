@@ -57,6 +57,8 @@ def test_a_study_runs_in_the_conda_environment(folder, tiny):
         cwd=study,
         text=True,
         stderr=subprocess.STDOUT,
+        # The borrowed llama.cpp would load the system's older libstdc++; one built here would not.
+        env=os.environ | {"LD_LIBRARY_PATH": str(environment / "lib")},
     )
     assert f"Shell command: {environment}/bin/python -m dyadlab job run" in output
     assert len(read_result(study / cell)[0]) == 18

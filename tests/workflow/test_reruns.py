@@ -53,8 +53,10 @@ def study(finished):
 
 def test_a_deleted_figure_reruns_itself_and_edited_code_its_stages_figures(study):
     (study / "reports/s/figures/raster.png").unlink()
-    edit(study / "src/dyadlab/reporting/sections/strategies/figures.py", "Blues", "Greens")
-    assert snakemake(study, "-n") == {"figure_raster": 1, "figure_strategies": 1, "report": 1}
+    edit(study / "src/dyadlab/reporting/sections/replay/figures.py", "Mutual-", "Shared-")
+    figures = ["raster", "replay_conditions", "replay_components", "history_message"]
+    expected = [f"figure_{name}" for name in (*figures, "replay_rounds")]
+    assert snakemake(study, "-n") == dict.fromkeys([*expected, "report"], 1)
 
 
 @pytest.mark.parametrize("change", ["analysis={resamples: 300}", "analysis={alpha: 0.1}"])
@@ -90,7 +92,7 @@ def test_payoffs_and_wording_rerun_the_cells_that_use_them(study):
 
 
 def test_comments_threads_batch_size_and_touch_rerun_nothing(study):
-    edit(study / "src/dyadlab/engines/local.py", "\nfrom ", "\n# A comment.\nfrom ")
+    edit(study / "src/dyadlab/engines/local/engine.py", "\nfrom ", "\n# A comment.\nfrom ")
     configure(study, merge(CONFIG, {"engine": {"threads": 2, "batch_size": 1}}))
     for path in [study / "tiny.gguf", *study.glob("models/*/*")]:
         os.utime(path)
