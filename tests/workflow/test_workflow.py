@@ -46,15 +46,18 @@ def study(tmp_path_factory):
 
 def test_one_command_makes_every_figure_and_a_second_does_nothing(study):
     figures = {path.name for path in (study / "reports/demo/figures").iterdir()}
-    names = FIGURES.keys() - {"contrasts", "dose_response", "tournament"}  # none was asked for
+    unasked = {"contrasts", "dose_response", "tournament", "plane", "beliefs"}
+    names = FIGURES.keys() - unasked - {"action_rounds", "spread"}  # those are of larger games
     assert figures == {f"{name}.{kind}" for name in names for kind in ("png", "pdf", "svg")}
     assert "Nothing to be done" in call("snakemake", cwd=study)
 
 
 def test_on_one_machine_one_job_plays_every_ablation_arm(study):
-    logs = study / "results/demo/logs/activations/baseline/smollm2-135m/prisoners_dilemma"
-    assert "layer_20 and 1 more arms: 2 of 2 dyads to do" in (logs / "layer_20.log").read_text()
-    assert "to do" not in (logs / "clean.log").read_text()
+    logs = study / "results/demo/logs"
+    (of_model,) = logs.glob("models/*/activations-*.log")
+    assert "4 arm(s) of the ablation: 8 of 8 dyads to do" in of_model.read_text()
+    for arm in ("clean", "layer_20"):
+        assert "to do" not in next(logs.glob(f"activations/*/*/*/{arm}.log")).read_text()
 
 
 def test_a_cell_has_the_promised_columns_and_provenance(study):
@@ -67,7 +70,7 @@ def test_a_cell_has_the_promised_columns_and_provenance(study):
     assert set(promised.split()) <= set(turns.columns)
     assert len(turns) == 8
     assert turns.filter(round=2)["label_mass"].min() > 0.5
-    assert metadata["format_version"] == 1
+    assert metadata["format_version"] == 2
     assert metadata["weights"]["smollm2-135m"]["revision"].startswith("12fd25f7")
     (block,) = metadata["blocks"]
     assert (block["batch_size"], block["engines"]["smollm2-135m"]["threads"]) == (2, 1)
