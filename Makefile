@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench install
+.PHONY: demo test test-slow lint bench install compiled
 
 demo: install
 	$(BIN)/snakemake --cores all --quiet rules host
 
-test: install
+test: compiled
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
-test-slow: install
+test-slow: compiled
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m slow
+
+# The tests start hundreds of processes, which under PYTHONDONTWRITEBYTECODE would each compile this.
+compiled: install
+	$(BIN)/python -m compileall -q src
 
 lint: install
 	$(BIN)/ruff check .
