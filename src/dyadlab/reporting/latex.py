@@ -63,7 +63,7 @@ def _table(report: Report, name: str, layout: LatexTable) -> str:
     alignment = "".join("r" if table[column].dtype.is_numeric() else "l" for column in columns)
     lines = [
         "% Needs booktabs and longtable.",
-        r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}",
+        r"\begingroup\scriptsize\setlength{\tabcolsep}{2.5pt}",
         rf"\begin{{longtable}}{{{alignment}}}",
         rf"\caption{{{escape(' '.join(caption))}}} \\",
         rf"\toprule {header} \\ \midrule \endfirsthead",
