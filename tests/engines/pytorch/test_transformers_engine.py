@@ -20,7 +20,9 @@ from dyadlab.engines.base import softmax
 from dyadlab.engines.interventions import add, displace, set_component, unit
 from dyadlab.engines.llamacpp.gguf_header import read_header
 from dyadlab.engines.memory import Machine
+from dyadlab.engines.pytorch import loading
 from dyadlab.engines.pytorch.gguf_network import read_network
+from dyadlab.engines.pytorch.products import precision
 from dyadlab.errors import DyadlabError
 from dyadlab.game.loop import play
 from dyadlab.models.opening import transformers_engine
@@ -103,6 +105,27 @@ def test_another_architecture_takes_the_plain_path_and_says_so(tmp_path, caplog)
     for asked in (requests, edited):
         found = np.array([score.logits for score in engine.score(asked)])
         assert found == pytest.approx(expected, abs=5 * CLOSE)
+
+
+@pytest.mark.parametrize(
+    ("has_amx", "parameters", "dtype"),
+    [(True, 8e9, torch.bfloat16), (True, 0.4e9, torch.float32), (False, 8e9, torch.float32)],
+)
+def test_a_cpu_takes_16_bits_only_for_a_large_network_on_amx(
+    monkeypatch, has_amx, parameters, dtype
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": has_amx})
+    assert precision(torch.device("cpu"), parameters) == dtype
+
+
+def test_16_bits_on_a_cpu_agree_with_a_fresh_evaluation(tiny, family, fresh, monkeypatch):
+    monkeypatch.setattr(loading, "precision", lambda *_: torch.bfloat16)
+    engine = transformers_engine("tiny", tiny[family], Settings(), Machine("cpu"))
+    assert "bfloat16" in engine.provenance()["build"]
+    requests = [ask("Choose one short message. " * n, n) for n in (1, 8, 20)]
+    logits = np.array([fresh.logits(engine.format.encode(r.chat)) for r in requests])
+    scored = np.array([score.logits for score in engine.score(requests)])
+    assert scored == pytest.approx(logits[:, labels(engine)], abs=0.12)
 
 
 def test_it_agrees_with_llama_cpp(engine, tiny, family):

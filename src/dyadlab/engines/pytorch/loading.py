@@ -1,7 +1,6 @@
 """Loading a network into Transformers, whole or not at all."""
 
 import io
-import platform
 from contextlib import redirect_stderr
 from functools import cache
 from importlib import import_module
@@ -10,13 +9,12 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
-from torch.nn import functional
 
 from dyadlab.engines.llamacpp.gguf_header import Header, read_header
 from dyadlab.engines.memory import Machine
 from dyadlab.engines.pytorch.gguf_checks import check_settings, check_tensors
 from dyadlab.engines.pytorch.gguf_network import ARCHITECTURES, read_network
+from dyadlab.engines.pytorch.products import precision, speed_up_products
 from dyadlab.errors import DyadlabError
 
 _CURE = (
@@ -45,8 +43,8 @@ def load_network(
 ) -> tuple[Any, int]:
     """Load the safetensors folder if there is one, or else the GGUF. Return its bytes too."""
     device = choose_device(machine.device)
-    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
     header = read_header(gguf)
+    dtype = precision(device, header.parameters)
     size = header.parameters * dtype.itemsize
     direct = _is_read_directly(header, safetensors)
     if device.type == "cuda":
@@ -63,23 +61,13 @@ def load_network(
         raise _unsupported(header)
     network.to(device).eval().requires_grad_(False)
     if device.type == "cpu":
-        _use_onednn(network)
+        speed_up_products(network)
     return network, size
 
 
 def _is_read_directly(header: Header, safetensors: Path | None) -> bool:
     """Say whether our GGUF reader loads the model, and not Transformers' loader."""
     return not safetensors and header.architecture in ARCHITECTURES
-
-
-def _use_onednn(network: Any) -> None:
-    """Have oneDNN do the blocks' products, where this processor has it."""
-    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
-        return
-    for module in network.base_model.layers.modules():
-        for name, child in module.named_children():
-            if isinstance(child, torch.nn.Linear):
-                setattr(module, name, _OneDnnLinear(child))
 
 
 @cache
@@ -150,18 +138,6 @@ def _from_pretrained(
     if file and not missing:
         check_tensors(header, network)
     return network, missing
-
-
-class _OneDnnLinear(torch.nn.Module):
-    """The same float32 product through oneDNN, which is faster than MKL on AMD processors."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self.weight = linear.weight.to_mkldnn()
-        self.bias = None if linear.bias is None else linear.bias.to_mkldnn()
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
 
 
 def _check_memory(needed: int, available: float, where: str) -> None:
