@@ -20,7 +20,8 @@ class Batch:
     def __init__(self, slots: Slots, requests: Sequence[Request], prompts: list[Tokens]) -> None:
         self.slots, self.requests, self.prompts = slots, requests, prompts
         self.written: list[list[int]] = [[] for _ in requests]
-        groups = _grouped((prompt.tobytes(), index) for index, prompt in enumerate(prompts))
+        # Equal chats have the very same array, which is quicker to tell than equal tokens.
+        groups = _grouped((id(prompt), index) for index, prompt in enumerate(prompts))
         assigned = self.assign(groups)
         self.slot_of = {index: slot for group, slot in zip(groups, assigned) for index in group}
         self._spare = slots.spare(set(assigned))
@@ -73,12 +74,14 @@ class EditedBatch(Batch):
         super().__init__(slots, requests, prompts)
         assert isinstance(slots.backend, Editable)
         self.backend = slots.backend
-        unseen = {slot: self._unseen(index)[:-1] for index, slot in self.slot_of.items()}
+        one_request_in = {slot: index for index, slot in self.slot_of.items()}
+        unseen = {slot: self._unseen(index)[:-1] for slot, index in one_request_in.items()}
         slots.prefill({slot: tokens for slot, tokens in unseen.items() if len(tokens)})
 
     def feed(self, index: int) -> Feed:
-        start, edit = len(self.prompts[index]) - 1, self.requests[index].edit
-        return Feed(self.slot_of[index], start, self.history(index)[start:], edit)
+        prompt, edit = self.prompts[index], self.requests[index].edit
+        tokens = np.array([prompt[-1], *self.written[index]], np.int32)
+        return Feed(self.slot_of[index], len(prompt) - 1, tokens, edit)
 
     def next_logits(self, going: Iterable[int]) -> Iterator[tuple[Rows, Logits]]:
         # By slot, since the edits in one pass share the layers below them.

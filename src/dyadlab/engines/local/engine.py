@@ -159,7 +159,7 @@ class LocalEngine:
         """Cut the prompts into parts that the slots hold. Equal ones that may fork count apart."""
         start, taken = 0, set()
         for index, prompt in enumerate(prompts):
-            taken.add(key := index if forking else prompt.tobytes())
+            taken.add(key := index if forking else id(prompt))
             if len(taken) > len(self.slots.held):
                 yield slice(start, index)
                 start, taken = index, {key}

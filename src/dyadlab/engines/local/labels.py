@@ -77,16 +77,20 @@ class LabelReader:
 
     def scores(self) -> list[Score]:
         log_chances = self._raw - self._first_total[:, None]
+        is_label = np.arange(self._raw.shape[1]) < np.array([[tree.size] for tree in self.trees])
+        masses = np.exp(np.where(is_label, log_chances, -np.inf)).sum(1).clip(max=1).tolist()
+        raw, whole, lowered = self._raw.tolist(), log_chances.tolist(), self._penalized.tolist()
+        censored = self._censored.any(1).tolist()
         return [
             Score(
-                logits=tuple((raw if tree.depth == 1 else whole)[: tree.size].tolist()),
-                label_mass=min(float(np.exp(whole[: tree.size]).sum()), 1.0),
-                censored=bool(self._censored[index].any()),
+                logits=tuple((raw if tree.depth == 1 else whole)[index][: tree.size]),
+                label_mass=masses[index],
+                censored=censored[index],
                 prompt_hash=self._hashes[index],
-                penalized=tuple(self._penalized[index, : tree.size].tolist()),
+                penalized=tuple(lowered[index][: tree.size]),
                 in_window=tuple(token in self._recent[index] for token in tree.parting),
             )
-            for index, (tree, raw, whole) in enumerate(zip(self.trees, self._raw, log_chances))
+            for index, tree in enumerate(self.trees)
         ]
 
 
