@@ -2,6 +2,9 @@
 
 The four models have the paper's shapes and random weights. They answer with no label and never
 stop, so decoding is forced and every message has the full 40 tokens.
+
+The whole study starts as many processes and loads as many models as the slice does. So the time
+from a model's first block to its last is scaled up, and the rest counts once.
 """
 
 import argparse
@@ -12,7 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -22,6 +26,7 @@ from benchmarks.random_model import SHAPES, random_model
 from benchmarks.trials import query_gpu
 from dyadlab.experiments.store import Store
 from dyadlab.files import write
+from dyadlab.results import read_result
 from dyadlab.stages import ACTIVATIONS, BEHAVIOUR, REPLAY
 from dyadlab.stages.stage import Job
 from dyadlab.study.study import Study
@@ -61,17 +66,35 @@ def seconds_of_work(job: Job) -> float:
     return sum(block["seconds"] for block in (job.result.metadata() or {}).get("blocks", []))
 
 
+def stores_of(job: Job) -> list[Store]:
+    return [Store(digest) for digest in (job.stores() if job.stores else [job.result.digest])]
+
+
+def seconds_in_blocks(jobs: Sequence[Job]) -> float:
+    """Return the time in which any model was between the start of its first block and its last."""
+    moments = defaultdict(list)
+    for job in jobs:
+        for path in (path for store in stores_of(job) for path in store.folder.glob("*.parquet")):
+            saved, took = path.stat().st_mtime, read_result(path)[1]["seconds"]
+            moments[job.group and job.group.model] += [saved - took, saved]
+    seconds = reached = 0.0
+    for start, end in sorted((min(each), max(each)) for each in moments.values()):
+        seconds += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return round(seconds, 1)
+
+
 def alone(job: Job) -> dict[str, float]:
     """Make a result afresh as a cluster's job does, with a Snakemake and a model of its own."""
-    for digest in job.stores() if job.stores else [job.result.digest]:
-        shutil.rmtree(Store(digest).folder)
+    for store in stores_of(job):
+        shutil.rmtree(store.folder)
     job.result.path.unlink()
     seconds = seconds_for(job.result.path, "--no-hooks")
     return {"start": round(seconds - seconds_of_work(job), 1), "work": seconds_of_work(job)}
 
 
 def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
-    """Run the slice, and scale each part's time whole, with its start-up and its loading."""
+    """Run the slice a part at a time, and scale each up to the whole study."""
     subprocess.run([sys.executable, "-m", "dyadlab", "init", "."], check=True)
     paper = Study.load(CONFIGS[:1])
     write(CONFIGS[1], json.dumps(slice_of(paper, weights, contexts)))
@@ -84,11 +107,13 @@ def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
     ]:
         jobs = [job for stage in stages for job in stage.jobs(study)]
         seconds = seconds_for(*(job.result.path for job in jobs))
-        parts[name] = {"jobs": len(jobs), "seconds": seconds, "scale": scale}
+        busy = seconds_in_blocks(jobs)
+        parts[name] = {"jobs": len(jobs), "seconds": seconds, "in_blocks": busy, "scale": scale}
+        parts[name]["minutes"] = round((seconds + busy * (scale - 1)) / 60, 1)
         print(name, json.dumps(parts[name]), flush=True)
         for job in jobs:
             work[job.rule] += seconds_of_work(job) * scale
-    minutes = sum(part["seconds"] * part["scale"] for part in parts.values()) / 60
+    minutes = sum(part["minutes"] for part in parts.values())
     figures = {"parts": parts, "projected_minutes": round(minutes, 1), "projected_work": dict(work)}
     figures |= on_cluster(paper, study, work, parts["Experiment 3"]["scale"])
     return figures | estimated(paper)

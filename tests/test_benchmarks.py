@@ -1,13 +1,19 @@
 """The benchmarks run, and write what the docs quote. Their model here has tiny random weights."""
 
 import json
+import os
 import shutil
 
+import polars as pl
 import pytest
 from support.tiny_models import write_leaning_model
 
 from benchmarks import __main__ as benchmark
 from benchmarks import contenders
+from benchmarks.paper import seconds_in_blocks
+from dyadlab.experiments.result_files import ResultFile
+from dyadlab.experiments.store import Store
+from dyadlab.stages.stage import Group, Job
 
 
 @pytest.fixture
@@ -54,3 +60,16 @@ def test_small_cells_long_matches_and_thoughts_each_have_a_row(measure):
 def test_so_does_the_server(measure):
     run = measure("--only", "server", "--server", "llama-server")["talk"]["runs"]["server"]
     assert 12 <= run["tokens"]["generated"] / (2 * 2 * 10) <= 37  # for each dyad, seat and round
+
+
+def test_the_papers_projection_scales_only_the_time_between_a_models_blocks(folder):
+    def job(digest, model, *blocks):
+        for start, end in blocks:
+            Store(digest).add([str(end)], pl.DataFrame({"unit": [end]}), {"seconds": end - start})
+            os.utime(max(Store(digest).folder.glob("*.parquet")), (end, end))
+        result = ResultFile(folder / digest, digest, 1)
+        return Job("simulate", result, print, group=Group(model, "play", []))
+
+    jobs = [job("a", "x", (100, 110)), job("b", "x", (115, 120)), job("c", "y", (118, 130))]
+    assert seconds_in_blocks(jobs) == 30  # with a pause, and an overlap that counts once
+    assert seconds_in_blocks([*jobs, job("d", "z", (200, 204))]) == 34  # without z's loading
