@@ -106,7 +106,7 @@ def project(weights: dict[str, Path], contexts: int) -> dict[str, Any]:
         ("report", [], 1),
     ]:
         jobs = [job for stage in stages for job in stage.jobs(study)]
-        seconds = seconds_for(*(job.result.path for job in jobs))
+        seconds = seconds_for(*(stage.name for stage in stages))
         busy = seconds_in_blocks(jobs)
         parts[name] = {"jobs": len(jobs), "seconds": seconds, "in_blocks": busy, "scale": scale}
         parts[name]["minutes"] = round((seconds + busy * (scale - 1)) / 60, 1)
