@@ -12,18 +12,10 @@ from dyadlab.study.sources import validated
 _DEFAULT = Analysis()
 
 
+@reading.reads_trajectories
 def analyze(
-    files: reading.Files,
+    read: reading.Read,
     out: Annotated[Path, typer.Option(help="The folder for tables/, figures/ and index.html.")],
-    column: reading.Columns = None,
-    actions: reading.Actions = None,
-    treatment: reading.Treatments = None,
-    sheet: reading.Sheet = None,
-    rounds_in_order: reading.RoundsInOrder = False,
-    running_totals: reading.RunningTotals = None,
-    both_sides: reading.BothSides = None,
-    players: reading.Players = 2,
-    missing: reading.Missing = None,
     measure: reading.Measure = None,
     contrast: Annotated[
         list[str] | None, typer.Option(help=f"{reading.CONTRAST_HELP} Repeat it for several.")
@@ -62,17 +54,5 @@ def analyze(
         **({"measure": find_measure(measure).name} if measure else {}),
     )
     contrasts = list(map(reading.parse_contrast, contrast or []))
-    loaded = reading.read(
-        files,
-        column,
-        actions,
-        treatment,
-        sheet,
-        rounds_in_order,
-        running_totals,
-        both_sides,
-        players,
-        missing,
-    )
-    for line in report_on(loaded, out, Estimator(settings, seed), contrasts, synthetic):
+    for line in report_on(read(), out, Estimator(settings, seed), contrasts, synthetic):
         print(line)

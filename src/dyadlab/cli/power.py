@@ -13,8 +13,9 @@ from dyadlab.study.sources import validated
 _DEFAULT = Analysis()
 
 
+@reading.reads_trajectories
 def power(
-    files: reading.Files,
+    read: reading.Read,
     effect: Annotated[
         float, typer.Option(help="The difference to find. For a share, 0.1 is 10 points.")
     ],
@@ -22,15 +23,6 @@ def power(
     contrast: Annotated[str, typer.Option(help=reading.CONTRAST_HELP)] = "talk,silent",
     power: Annotated[float, typer.Option(help="The chance of finding it.")] = 0.8,
     alpha: float = _DEFAULT.alpha,
-    column: reading.Columns = None,
-    actions: reading.Actions = None,
-    treatment: reading.Treatments = None,
-    sheet: reading.Sheet = None,
-    rounds_in_order: reading.RoundsInOrder = False,
-    running_totals: reading.RunningTotals = None,
-    both_sides: reading.BothSides = None,
-    players: reading.Players = 2,
-    missing: reading.Missing = None,
 ) -> None:
     """Say how many dyads each arm needs to find an effect of a given size, from a pilot's turns."""
     from dyadlab.analysis.measuring.arms import Arms
@@ -39,18 +31,7 @@ def power(
     from dyadlab.study.games.shape import usual_measure
 
     asked = reading.parse_contrast(contrast)
-    pilot = reading.read(
-        files,
-        column,
-        actions,
-        treatment,
-        sheet,
-        rounds_in_order,
-        running_totals,
-        both_sides,
-        players,
-        missing,
-    )
+    pilot = read()
     measure = asked.measure or measure or usual_measure(pilot.shapes)
     settings = validated("Option", Analysis, alpha=alpha, measure=measure)
     arms = Arms.of(pilot.parts(), [check_measure(measure, pilot.shapes)])
