@@ -1,6 +1,6 @@
 """Everything that a config can select by name: resources/ plus the config's `define:`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,6 +33,10 @@ class Catalogue(Frozen):
     @property
     def players(self) -> dict[str, Model | Strategy]:
         return {**self.strategies, **self.models}
+
+    def entries(self, axis: str) -> Collection[str]:
+        """Return the names that an axis may hold. A strategy can stand where a model does."""
+        return self.players if axis == "models" else getattr(self, axis)
 
     def titles(self) -> Titles:
         """Return the readable names that entries give themselves."""

@@ -1,7 +1,7 @@
 """Merging layers of config, and tracing a bad value back to the file that set it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +60,19 @@ class Sources:
         where = [source.name if source.depth(key + culprit) else "", ".".join(map(str, shown))]
         stop = "" if problem.endswith((".", "?")) else "."
         return DyadlabError(": ".join([*filter(None, where), problem + stop]))
+
+    def check_known(
+        self,
+        key: Key,
+        kind: str,
+        names: Iterable[str],
+        valid: Collection[str],
+        listed: bool = False,
+    ) -> None:
+        """Refuse the first of the names that isn't valid. With `listed`, say which ones are."""
+        for name in names:
+            if name not in valid:
+                raise self.error(key, unknown(kind, name, valid, listed))
 
     def validate(self, kind: type[T], value: Any, key: Key = ()) -> T:
         try:

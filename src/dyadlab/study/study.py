@@ -1,13 +1,12 @@
 """A study: a config resolved against the catalogue into a grid of cells."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from math import ceil, log, prod
 from pathlib import Path
 from typing import Any
 
-from dyadlab.errors import unknown
 from dyadlab.files import BUNDLED, digest
 from dyadlab.study.catalogue import Titles, load_catalogue, resource_sources
 from dyadlab.study.cell import Cell, CellName
@@ -19,6 +18,7 @@ from dyadlab.study.fields import Some
 from dyadlab.study.games.checks import declaration_problems
 from dyadlab.study.games.game import Game
 from dyadlab.study.games.shape import Shape, shape_of, usual_measure
+from dyadlab.study.names import check_names
 from dyadlab.study.questions import Analysis
 from dyadlab.study.sources import Key, Source, Sources, merge
 from dyadlab.study.sweep import Point, overrides_of, point_title, value_at, variant_name
@@ -47,7 +47,7 @@ class Study:
         variants = self.catalogue.variants | combined | swept
         self.catalogue = self.catalogue.model_copy(update={"variants": variants})
         self.variants = list(dict.fromkeys(["baseline", *self.config.variants, *swept]))
-        self._check_names()
+        check_names(self.config, self.catalogue, self.variants, self.sources)
         self._games: dict[str, Game] = {}
         self._settings: dict[str, Settings] = {}
         self._settings |= {variant: self.settings(variant) for variant in self.variants}
@@ -56,7 +56,9 @@ class Study:
         for variant, (_, games, *_) in self._axes.items():
             known = {name: None for game in games for name in self.catalogue.games[game].variable}
             given = self._settings[variant].parameters
-            self.check(self.key_of(variant, "parameters"), "parameter", given, known, listed=True)
+            self.sources.check_known(
+                self.key_of(variant, "parameters"), "parameter", given, known, listed=True
+            )
         if sum(prod(map(len, axes)) for axes in self._axes.values()) > MAX_CELLS:
             key = ("sweep",) if self.sweep else ()
             raise self.sources.error(key, f"The study has over {MAX_CELLS:,} cells. Split it")
@@ -169,7 +171,7 @@ class Study:
         if not under and variant in self._settings:
             return self._settings[variant]
         key, given = self._place(variant), self.catalogue.variants.get(variant, {})
-        self.check(key, "override", given, [*Settings.model_fields, *AXES, "title"])
+        self.sources.check_known(key, "override", given, [*Settings.model_fields, *AXES, "title"])
         overrides = {k: v for k, v in given.items() if k in Settings.model_fields}
         settings = self._changed(merge(under or {}, overrides), key)
         if not settings.continuation or self._sets_rounds(variant):
@@ -241,7 +243,7 @@ class Study:
         if key in AXES:
             raise self.sources.error(("sweep",), f"'{key}' is crossed already. List them there")
         if key.split(".")[0] == "sampler" or key.split(".")[0] not in keys:
-            self.check(("sweep",), "key", [key], keys)
+            self.sources.check_known(("sweep",), "key", [key], keys)
 
     @property
     def conditions(self) -> dict[str, Condition]:
@@ -257,83 +259,6 @@ class Study:
         names = contexts[context].message_pairs or self.config.replay.message_pairs or common
         return [self.catalogue.message_pairs[name] for name in names or taken]
 
-    def check(
-        self,
-        key: Key,
-        kind: str,
-        names: Iterable[str],
-        valid: Collection[str],
-        listed: bool = False,
-    ) -> None:
-        for name in names:
-            if name not in valid:
-                raise self.sources.error(key, unknown(kind, name, valid, listed))
-
-    def _entries(self, axis: str) -> Collection[str]:
-        """Return the names that an axis may hold. A strategy can stand where a model does."""
-        return self.catalogue.players if axis == "models" else getattr(self.catalogue, axis)
-
-    def _check_names(self) -> None:
-        config, catalogue = self.config, self.catalogue
-        for axis in AXES:
-            self.check((axis,), axis[:-1], getattr(config, axis), self._entries(axis))
-        self.check(
-            ("variants",),
-            "variant",
-            self.variants,
-            dict.fromkeys(["baseline", *catalogue.variants]),
-        )
-        for axis, names in (pair for selection in config.exclude for pair in selection):
-            valid = ["baseline", *catalogue.variants] if axis == "variants" else self._entries(axis)
-            self.check(("exclude", axis), axis[:-1], names or (), valid)
-        for stage in ("comprehension", "beliefs", "replay", "activations"):
-            chosen = getattr(config, stage).variants
-            self.check((stage, "variants"), "variant of this study", chosen, self.variants)
-        for axis in ("models", "games"):
-            chosen = getattr(config.activations, axis) or ()
-            self.check(("activations", axis), axis[:-1], chosen, getattr(catalogue, axis))
-        for kind in ("conditions", "message_pairs"):
-            chosen = getattr(config.replay, kind) or ()
-            self.check(("replay", kind), kind[:-1], chosen, getattr(catalogue, kind))
-        for name, context in catalogue.contexts.items():
-            key = ("define", "contexts", name)
-            self.check(key, "treatment", context.instructions, catalogue.treatments)
-            self.check(key, "message pair", context.message_pairs, catalogue.message_pairs)
-        strategies = config.analysis.strategies
-        self.check(("analysis", "strategies"), "strategy", strategies, catalogue.strategies, True)
-        named = () if config.stages == Config().stages else config.stages
-        for stage in ("comprehension", "beliefs"):
-            if stage in named and not getattr(config, stage).dyads:
-                raise self.sources.error(("stages",), f"{stage} needs `{stage}: {{dyads: 4}}`")
-        self._check_reserved_names()
-
-    def _check_reserved_names(self) -> None:
-        catalogue = self.catalogue
-        clashes = [
-            *(
-                ("variants", v, v.casefold() == "baseline", "is the study itself")
-                for v in catalogue.variants
-            ),
-            ("conditions", "none", catalogue.conditions["none"].text, "must have no text"),
-            ("conditions", "content", "content" in catalogue.conditions, "names a contrast"),
-            ("conditions", "framing", "framing" in catalogue.conditions, "names a contrast"),
-            (
-                "treatments",
-                "silent",
-                catalogue.treatments["silent"].has_messages,
-                "has no speakers",
-            ),
-            *(("models", s, s in catalogue.models, "is a strategy") for s in catalogue.strategies),
-        ]
-        taken = {name.casefold() for name in catalogue.players}
-        for name in (name for name in self.config.imported if name.casefold() in taken):
-            problem = f"'{name}' is a model or a strategy. Give yours another name"
-            raise self.sources.error(("imported", name), problem)
-        for kind, name, clash, reason in clashes:
-            if clash:
-                problem = f"'{name}' {reason}. Give yours another name"
-                raise self.sources.error(("define", kind, name), problem)
-
     def _prompts_of(self, context: str) -> Prompts:
         phrases = self.catalogue.prompts.model_dump() | self.catalogue.contexts[context].prompts
         return self.sources.validate(Prompts, phrases, ("define", "contexts", context, "prompts"))
@@ -346,7 +271,7 @@ class Study:
             return names
         key = (*self._place(variant), axis)
         kept = self.sources.validate(Some[str], given[axis], key)
-        self.check(key, axis[:-1], kept, self._entries(axis))
+        self.sources.check_known(key, axis[:-1], kept, self.catalogue.entries(axis))
         if not set(kept) & set(names):
             raise self.sources.error(key, f"keeps none of the study's {axis}: {', '.join(names)}")
         return [name for name in names if name in kept]

@@ -19,7 +19,7 @@ _MOST_SHOWN = 16
 
 def game_sheet(study: Study, name: str) -> Iterator[str]:
     """Yield the lines about a game, with the study's seats, parameters, labels and wording."""
-    study.check((), "game", [name], study.catalogue.games, listed=True)
+    study.sources.check_known((), "game", [name], study.catalogue.games, listed=True)
     cell = study.cell(
         CellName("baseline", study.config.models[0], name, study.config.contexts[0], "silent")
     )
