@@ -175,7 +175,8 @@ def write_synthetic_tables(folder, dyads, resamples):
     tables |= analyze_replay(*scores, conditions, min(20, dyads), estimator)
     write_tables(folder, tables | {f"{stage}_provenance": provenance([]) for stage in STAGES})
     report = Report(folder)
-    report.write_about(describe(study) | {"left_to_server": {}, "design": design_of(study)})
+    design = design_of(study.grid, study.cell)
+    report.write_about(describe(study) | {"left_to_server": {}, "design": design})
     return report
 
 

@@ -14,6 +14,8 @@ from support.running import ROOT, call
 from support.studies import SHARED
 
 from dyadlab import DyadlabError, load_turns
+from dyadlab.importing.trajectories import load_trajectories
+from dyadlab.workflow.design import design_of_turns
 
 pytestmark = pytest.mark.usefixtures("folder")
 HEADER = "dyad,seat,round,action,payoff,treatment,context"
@@ -251,3 +253,22 @@ def test_analyze_leaves_a_studys_report_alone(folder):
     said = call("dyadlab", "analyze", "in.csv", "--out", "out", cwd=folder, fails=True)
     assert "is the report of a study" in said
     assert [path.name for path in (folder / "out").rglob("*.*")] == ["about.json"]
+
+
+@pytest.mark.parametrize(("last_payoff", "is_shown"), [(1, True), (2, False)])
+def test_a_report_gives_the_payoffs_only_if_each_outcome_always_paid_alike(
+    folder, last_payoff, is_shown
+):
+    rounds = ["C,C,3,4", "C,D,0,5", "D,C,6,0", "D,D,1,1", f"D,D,1,{last_payoff}"]
+    rows = "".join(f"pd,0,{number},{row}\n" for number, row in enumerate(rounds, 1))
+    (folder / "play.csv").write_text(f"game,dyad,round,action1,action2,payoff1,payoff2\n{rows}")
+    games = design_of_turns(load_trajectories([folder / "play.csv"]))["games"]
+    payoffs = {"AA": [3, 4], "AB": [0, 5], "BA": [6, 0], "BB": [1, 1]}
+    assert games == ({"pd": {"payoffs": payoffs}} if is_shown else {})
+
+
+def test_a_report_on_our_own_cells_has_their_declared_game_and_prompts():
+    cells = ROOT.glob("reports/example/granite/cells/baseline/*/stag_hunt/neutral/*.parquet")
+    design = design_of_turns(load_trajectories(sorted(cells)))
+    assert design["games"]["stag_hunt"]["payoffs"]["BA"] == [3, 0]
+    assert [prompt["treatment"] for prompt in design["prompts"]] == ["silent", "talk"]

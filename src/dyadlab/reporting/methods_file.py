@@ -6,15 +6,13 @@ from importlib.metadata import version
 
 from dyadlab.analysis.report import Report
 from dyadlab.files import write
-from dyadlab.reporting.opening import Opening, opening
-from dyadlab.reporting.section import Section
+from dyadlab.reporting.opening import Opening
 
 
-def write_methods(report: Report, sections: Sequence[Section]) -> None:
-    played = opening(report)
+def write_methods(report: Report, played: Opening, paragraphs: Sequence[str]) -> None:
     blocks = ["# Methods", *(["**Synthetic data.**"] if report.about["synthetic"] else [])]
     blocks += _design(played)
-    blocks += (_text(" ".join(section.methods(report))) for section in sections)
+    blocks += map(_text, paragraphs)
     blocks.append(f"The analysis was made with dyadlab {version('dyadlab')}.")
     blocks += _appendix(played)
     write(report.folder / "methods.md", "\n\n".join(filter(None, blocks)) + "\n")
@@ -27,7 +25,8 @@ def _design(played: Opening) -> Iterator[str]:
             yield f"The rules of {_text(title)}, as seat 0 read them:\n\n{_verbatim(game['rules'])}"
         else:
             paid = (f"{outcome} {a:g} and {b:g}" for outcome, (a, b) in game["payoffs"].items())
-            yield f"In {_text(title)}, the two seats' payoffs by outcome were: {'; '.join(paid)}."
+            name = _text(title) or "the game"
+            yield f"In {name}, the two seats' payoffs by outcome were: {'; '.join(paid)}."
     for kind, entries in {"arms": played.arms, "variants": played.variants}.items():
         if entries:
             items = (f"- {_text(title)}: {_text(text)}" for title, text in entries.items())

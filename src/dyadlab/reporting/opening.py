@@ -21,7 +21,7 @@ class Opening(NamedTuple):
 
 
 def opening(report: Report) -> Opening:
-    design = report.about.get("design", {"games": {}, "arms": {}, "prompts": []})
+    design = report.about["design"]
     played = report.without_imported(baseline(report["arms"]))
     dyads = played.group_by("treatment", maintain_order=True).agg(_played())
     arms = {

@@ -37,17 +37,18 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         trim_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    played = "config" in report.about
+    played, design = "config" in report.about, opening(report)
+    methods = [" ".join(section.methods(report)) for section in sections]
     page = environment.get_template("page.html").render(
         about=report.about,
         version=version("dyadlab"),
         measure=report.measure,
         meaning=in_sentence(report.measure.meaning),
         stages=[_section(report, section) for section in _as_read(report, sections)],
-        methods=[" ".join(section.methods(report)) for section in sections],
+        methods=methods,
         absent=[section.title.lower() for section in absent if played],
         warnings=list({row: None for s in sections for row in report[f"{s.name}_warnings"].rows()}),
-        opening=opening(report),
+        opening=design,
         varied=report["arms"]["variant"].n_unique() > 1,
         first_variant=report.title("variant", baseline(report["arms"])["variant"][0]),
         scorecard=scorecard_table(report, card) if card["ours"].count() else None,
@@ -57,7 +58,7 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         provenance=provenance_table(report, sections) if played else None,
     )
     write(report.folder / "index.html", page)
-    write_methods(report, sections)
+    write_methods(report, design, methods)
 
 
 def mark_outdated(folder: Path) -> None:

@@ -1,29 +1,63 @@
 """A study's design in words, for a reader who has only its report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import polars as pl
+
+from dyadlab.analysis.measuring.games import of_two_by_two_games
 from dyadlab.game.narration import Narrator
 from dyadlab.game.probe import sample_rounds
 from dyadlab.game.prompts import Prompter
+from dyadlab.importing.trajectories import Trajectories
+from dyadlab.old_results import stored_cell
+from dyadlab.results import CELL
 from dyadlab.study.cell import Cell, CellName
 from dyadlab.study.definitions import Treatment
-from dyadlab.study.study import Study
 
 MOST_PROMPTS = 120
+CellOf = Callable[[CellName], Cell]
 
 
-def design_of(study: Study) -> dict[str, Any]:
-    """Describe the games, the arms and the prompts."""
+def design_of(names: Sequence[CellName], cell_of: CellOf) -> dict[str, Any]:
+    """Describe the games, the arms and the prompts of these cells."""
     games: dict[str, CellName] = {}
-    for name in study.grid:
+    arms: dict[str, CellName] = {}
+    for name in names:
         games.setdefault(name.game, name)
-    treatments = study.catalogue.treatments
+        arms.setdefault(name.treatment, name)
     return {
-        "games": {game: _game(study.cell(name)) for game, name in games.items()},
-        "arms": {name: _arm(treatments[name]) for name in study.config.treatments},
-        "prompts": list(_prompts(study)),
+        "games": {game: _game(cell_of(name)) for game, name in games.items()},
+        "arms": {arm: _arm(cell_of(name).treatment) for arm, name in arms.items()},
+        "prompts": list(_prompts(names, cell_of)),
     }
+
+
+def design_of_turns(loaded: Trajectories) -> dict[str, Any]:
+    """Describe what our own cells declare, and the 2×2 games that other files' payoffs show."""
+    is_relabelled = loaded.labels or loaded.renamed  # and so no longer as it was declared
+    cells = {} if is_relabelled else {cell.name: cell for cell in map(stored_cell, loaded.cells)}
+    names = sorted(cells, key=lambda name: name.variant != "baseline")
+    design = design_of(names, cells.__getitem__)
+    for game, payoffs in _payoffs_seen(of_two_by_two_games(loaded.rows)):
+        if game not in map(str.lower, design["games"]):
+            design["games"][game] = {"payoffs": payoffs}
+    return design
+
+
+def _payoffs_seen(turns: pl.DataFrame) -> Iterator[tuple[str, dict[str, list[float]]]]:
+    """Yield each game in which all four outcomes occurred, and always paid the same."""
+    if "payoff" not in turns:
+        return
+    key = [*CELL, "dyad", "round"]
+    first, second = (turns.filter(seat=seat).select(*key, "action", "payoff") for seat in (0, 1))
+    rounds = first.join(second, key).select(
+        "game", pl.concat_str("action", "action_right"), "payoff", "payoff_right"
+    )
+    seen = rounds.drop_nulls().unique().cast({"game": pl.String}).sort("game", "action")
+    for (game,), outcomes in seen.group_by("game", maintain_order=True):
+        if outcomes["action"].to_list() == ["AA", "AB", "BA", "BB"]:
+            yield game, {outcome: paid for _, outcome, *paid in outcomes.iter_rows()}
 
 
 def _game(cell: Cell) -> dict[str, Any]:
@@ -49,18 +83,19 @@ def _arm(treatment: Treatment) -> str:
     return f"{when}, {who} a short message{how}. {fate}"
 
 
-def _prompts(study: Study) -> Iterator[dict[str, Any]]:
+def _prompts(names: Sequence[CellName], cell_of: CellOf) -> Iterator[dict[str, Any]]:
     """Yield what a model read before it chose, in the baseline's cells and in each variant's first.
 
     Models don't change the wording, so a prompt is given once.
     """
-    sampled: dict[tuple[str, ...], CellName] = {}
-    for name in study.grid:
+    sampled: dict[tuple[str, ...], Cell] = {}
+    for name in names:
         where = (name.game, name.context) if name.variant == "baseline" else ()
-        if name.model in study.catalogue.models or study.settings(name.variant).opponent:
-            sampled.setdefault((name.variant, name.treatment, *where), name)
+        kind = name.variant, name.treatment, *where
+        if kind not in sampled and len(sampled) < MOST_PROMPTS and (cell := cell_of(name)).models:
+            sampled[kind] = cell
     seen = set()
-    for cell in map(study.cell, list(sampled.values())[:MOST_PROMPTS]):
+    for cell in sampled.values():
         for seat in (seat for seat in cell.seats[:2] if not cell.strategy_in(seat)):
             texts = "(its own message)", "(another's message)", "(its own thought)"
             rounds = sample_rounds(cell, seat, min(2, cell.settings.rounds), *texts)

@@ -29,6 +29,7 @@ from dyadlab.study.cell import CellName
 from dyadlab.study.games.shape import usual_measure
 from dyadlab.study.questions import Contrast
 from dyadlab.study.sources import Sources
+from dyadlab.workflow.design import design_of_turns
 from dyadlab.workflow.provenance import about_provenance, provenance
 from dyadlab.workflow.report_parts import Part
 from dyadlab.workflow.reports import draw_figure, make_page
@@ -150,5 +151,6 @@ def _describe(
         "titles_by_axis": {axis: ours[axis] | loaded.titles.get(axis, {}) for axis in ours},
         "files": {name: sha256(file) for file, name in _names(loaded.files).items()},
         "labels": loaded.labels,
+        "design": design_of_turns(loaded),
         "synthetic": synthetic,
     }

@@ -42,7 +42,7 @@ def analyze_stage(study: Study, stage: Stage) -> None:
             left_to_server=left_to_server(made),
         )
         if stage is BEHAVIOUR:
-            report.write_about(report.about | {"design": design_of(study)})
+            report.write_about(report.about | {"design": design_of(study.grid, study.cell)})
         write_latex(report, stage)
 
 
