@@ -65,7 +65,7 @@ def test_two_screens_say_what_was_played_and_found(open_page, group, width):
     assert "0.00 in silent play and 20.00 with talk: a change of +20.00" in groups.inner_text(
         "main"
     )
-    assert f"{TITLE}: memory 1 (baseline: all)" in groups.text_content("#variants")
+    assert f"\u2068{TITLE}\u2069: memory 1 (baseline: all)" in groups.text_content("#variants")
     assert groups.locator("#scorecard").count() == 0
 
 
@@ -137,6 +137,7 @@ def test_peoples_data_reads_as_peoples_data(open_page, folder):
     text = page.inner_text("main")
     assert "unspecified" not in text.lower()
     assert str(PEOPLE.parent) not in page.content()
+    assert "The action A is “c” and B is “d”." in text
     assert "Partner" in page.inner_text("#arms")
     assert page.locator("#figure-heatmap, #figure-seats").count() == 0
     shown = Report(folder / "out")["transcripts"].group_by("treatment").agg(pl.n_unique("subject"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +58,14 @@ def as_changes(name: str, table: pl.DataFrame) -> pl.DataFrame:
         .cast(pl.String)
         .replace({"positive": "negative", "negative": "positive"}),
         **{column: 0.0 - pl.col(source) for column, source in sources.items() if column in table},
+    )
+
+
+def isolated(name: str) -> str:
+    """Keep a right-to-left name from turning round the words, signs and numbers beside it."""
+    is_right_to_left = any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in name)
+    return (
+        f"\N{FIRST STRONG ISOLATE}{name}\N{POP DIRECTIONAL ISOLATE}" if is_right_to_left else name
     )
 
 
@@ -149,7 +158,7 @@ class Report:
         if MINUS in name:
             return MINUS.join(self.title(axis, level) for level in name.split(MINUS))
         titles, readable = self.about["titles_by_axis"].get(axis, {}), name.replace("_", " ")
-        return str(titles.get(name, readable[:1].upper() + readable[1:]))
+        return isolated(titles.get(name, readable[:1].upper() + readable[1:]))
 
     def titles(self, row: Mapping[str, Any], axes: Iterable[str], *more: str | None) -> str:
         """Join the titles of a row's names on these axes, and any more words."""

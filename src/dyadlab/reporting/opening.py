@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dyadlab.analysis.report import Report
+from dyadlab.analysis.report import Report, isolated
 from dyadlab.reporting.wording import Row, baseline, counted, distinct, listing
+from dyadlab.study.games.moves import LETTERS
 from dyadlab.study.sweep import as_text
 
 _MOST_NAMES, _LONGEST_VALUE = 6, 80
@@ -57,8 +58,17 @@ def _summary(report: Report) -> str:
         f"{who or 'The subjects'} played {games or 'a game that the files don’t name'}{framed}: "
         f"{counted(arms.select(_played()).item(), 'dyad')} in all, of {rounds}. "
         f"A dyad is {dyad}, and an arm is the dyads under one treatment."
-        f"{''.join(_imported(report))}"
+        f"{_labels(report)}{''.join(_imported(report))}"
     )
+
+
+def _labels(report: Report) -> str:
+    """Say which of the game's or the files' words each letter stands for."""
+    labels = report.labels or report.about.get("labels", ())
+    if all(letter == label.upper() for letter, label in zip(LETTERS, labels)):
+        return ""
+    meanings = (f"{letter} is “{isolated(label)}”" for letter, label in zip(LETTERS, labels))
+    return f" The action {listing(meanings)}."
 
 
 def _imported(report: Report) -> Iterator[str]:

@@ -53,7 +53,6 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         first_variant=report.title("variant", baseline(report["arms"])["variant"][0]),
         scorecard=scorecard_table(report, card) if card["ours"].count() else None,
         differences=differences(report),
-        labels=report.labels,
         browser=browser_data(report),
         provenance=provenance_table(report, sections) if played else None,
     )
