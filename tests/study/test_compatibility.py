@@ -146,8 +146,15 @@ def test_every_key_is_documented_with_its_default():
         assert [key for key, _ in keys(kind) if f"`{key}`" not in manual] == []
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_docs_name_every_figure_and_their_links_lead_somewhere():
     assert all(f"`{name}`" in (ROOT / "docs/report.md").read_text() for name in FIGURES)
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "config/README.md"]:
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("*/*.md"), ROOT / "reports/example/README.md"]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
