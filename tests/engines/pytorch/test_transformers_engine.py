@@ -108,17 +108,21 @@ def test_another_architecture_takes_the_plain_path_and_says_so(tmp_path, caplog)
 
 
 @pytest.mark.parametrize(
-    ("has_amx", "parameters", "dtype"),
+    ("has_bf16", "parameters", "dtype"),
     [(True, 8e9, torch.bfloat16), (True, 0.4e9, torch.float32), (False, 8e9, torch.float32)],
 )
-def test_a_cpu_takes_16_bits_only_for_a_large_network_on_amx(
-    monkeypatch, has_amx, parameters, dtype
+def test_a_cpu_takes_16_bits_only_for_a_large_network_and_if_it_multiplies_in_them(
+    monkeypatch, has_bf16, parameters, dtype
 ):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": has_amx})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
     assert precision(torch.device("cpu"), parameters) == dtype
 
 
-def test_16_bits_on_a_cpu_agree_with_a_fresh_evaluation(tiny, family, fresh, monkeypatch):
+@pytest.mark.parametrize("amx", [False, True])
+def test_16_bits_on_a_cpu_agree_with_a_fresh_evaluation(tiny, family, fresh, monkeypatch, amx):
+    if not (amx or torch.cpu.get_capabilities().get("avx512_bf16")):
+        pytest.skip("oneDNN multiplies in bfloat16 only on some processors")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": amx})
     monkeypatch.setattr(loading, "precision", lambda *_: torch.bfloat16)
     engine = transformers_engine("tiny", tiny[family], Settings(), Machine("cpu"))
     assert "bfloat16" in engine.provenance()["build"]

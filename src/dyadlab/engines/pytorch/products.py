@@ -5,24 +5,28 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 _LARGE_NETWORK = 1e9  # parameters. A smaller one is quick enough in float32, which is more exact
 
 
 def precision(device: torch.device, parameters: int) -> torch.dtype:
-    """Return bfloat16 on a GPU, and for a large network on a processor with AMX."""
+    """Return bfloat16 on a GPU, and for a large network on a processor that multiplies in it."""
     if device.type == "cuda":
         return torch.bfloat16
-    has_amx = torch.cpu.get_capabilities().get("amx_bf16", False)
-    return torch.bfloat16 if has_amx and parameters > _LARGE_NETWORK else torch.float32
+    is_quicker = _processor_has("avx512_bf16") and parameters > _LARGE_NETWORK
+    return torch.bfloat16 if is_quicker else torch.float32
+
+
+def _processor_has(feature: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(feature))
 
 
 def speed_up_products(network: Any) -> None:
     """Replace the blocks' linear layers with ones that suit an x86 processor."""
     if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
         return
-    faster = _OneDnnLinear if network.dtype == torch.float32 else _AmxLinear
+    on_amx = network.dtype == torch.bfloat16 and _processor_has("amx_bf16")
+    faster = _AmxLinear if on_amx else _OneDnnLinear
     for module in network.base_model.layers.modules():
         for name, child in module.named_children():
             if isinstance(child, torch.nn.Linear):
@@ -30,15 +34,18 @@ def speed_up_products(network: Any) -> None:
 
 
 class _OneDnnLinear(torch.nn.Module):
-    """The same float32 product through oneDNN, which is faster than MKL on AMD processors."""
+    """The same product through oneDNN, on weights that are laid out for it once."""
 
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()
-        self.weight = linear.weight.to_mkldnn()
-        self.bias = None if linear.bias is None else linear.bias.to_mkldnn()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight, None)
+        self.bias = linear.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(
+            inputs, self.weight, self.bias, "none", [], ""
+        )
+        return product
 
 
 class _AmxLinear(torch.nn.Module):
