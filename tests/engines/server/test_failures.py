@@ -102,6 +102,19 @@ def test_one_bad_reply_costs_one_turn_and_many_stop_the_job(server, reply, decod
     assert len(mended.bills) == 8 * 8 - 20
 
 
+def test_a_server_that_breaks_within_a_batch_stops_the_job_in_any_order_of_arrival(server):
+    def batch(*chats):
+        return engine.generate([ask(f"{chat} {number}") for number, chat in enumerate(chats)])
+
+    server.respond = lambda body: FILTERED if "bad" in str(body["messages"]) else completion("A")
+    engine = engine_on(server)
+    batch(*["first"] * 16)
+    assert sum(bool(reply.error) for reply in batch(*["bad", "good"] * 8)) == 8
+    batch(*["third"] * 32)
+    with pytest.raises(DyadlabError, match="12 of the last 32 requests failed"):
+        batch(*["bad", "bad", "bad", "good"] * 4)
+
+
 @pytest.mark.parametrize("reasoning", ["none", "scratchpad"])
 def test_a_bad_message_or_thought_is_its_turns_error(server, reasoning):
     failing(server, FILTERED, lambda number: number == 2)

@@ -125,7 +125,8 @@ class HttpEngine:
             for answer in results:
                 answers.append(answer)
                 self._errors.add(answer.error)
-                if self._errors.are_too_many(ends_batch=len(answers) == len(requests)):
+                is_last = len(answers) == len(requests)
+                if self._errors.are_too_many(ended_batch=len(requests) if is_last else 0):
                     break
             else:
                 return answers

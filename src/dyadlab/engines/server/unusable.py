@@ -61,18 +61,25 @@ class LatestErrors:
     def add(self, error: str | None) -> None:
         self._errors.append(error)
 
-    def are_too_many(self, ends_batch: bool) -> bool:
-        """Say whether the fault lies with the server or the study, and not with single requests."""
+    def are_too_many(self, ended_batch: int) -> bool:
+        """Say whether the fault lies with the server or the study, and not with single requests.
+
+        `ended_batch` is the size of the batch that the last request ended, or else 0.
+        """
         failed = [bool(error) for error in self._errors]
-        if ends_batch and len(failed) > 1 and all(failed):
+        if ended_batch and len(failed) > 1 and all(failed):
             return True
-        if sum(failed) < _ENOUGH_TO_TELL:
-            return False
-        # A server that has just broken is caught by the run of failures, before dyads are lost.
-        return sum(failed) > len(failed) / 2 or all(failed[-_ENOUGH_TO_TELL:])
+        # A server that has just broken is caught by a batch or a run, before dyads are lost.
+        if ended_batch and _is_mostly_failed(failed[-ended_batch:]):
+            return True
+        return _is_mostly_failed(failed[-_ENOUGH_TO_TELL:]) or _is_mostly_failed(failed)
 
     def summary(self) -> tuple[str, str]:
         """Return how many failed, and the commonest error."""
         errors = [error for error in self._errors if error]
         count = f"{len(errors)} of the last {len(self._errors)} requests failed:"
         return count, max(errors, key=errors.count)
+
+
+def _is_mostly_failed(failed: list[bool]) -> bool:
+    return sum(failed) >= _ENOUGH_TO_TELL and sum(failed) > len(failed) / 2
