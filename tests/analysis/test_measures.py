@@ -1,7 +1,7 @@
 """Each measure on a game worked by hand, and one rule for missing data."""
 
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import polars as pl
 import pytest
@@ -114,11 +114,15 @@ def test_without_the_partner_there_is_no_rate_of_aa():
 
 
 def analyzed(folder, turns, **settings):
-    """What `dyadlab analyze` says of these turns, and its report."""
+    """What `dyadlab analyze` says of these turns, and its tables, with no figure or page."""
     turns.write_csv(file := folder / "in.csv")
     estimator = Estimator(Analysis(resamples=500, **settings))
-    # Figures are drawn in this process, so that they see what a test has patched.
-    with patch("dyadlab.workflow.imported.ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1)):
+    with patch.multiple(
+        "dyadlab.workflow.imported",
+        ProcessPoolExecutor=lambda *_: ThreadPoolExecutor(1),
+        draw_figure=DEFAULT,
+        make_page=DEFAULT,
+    ):
         lines = list(report_on(load_trajectories([file]), folder / "out", estimator, (), True))
     return "\n".join(lines), Report(folder / "out")
 
@@ -292,9 +296,7 @@ def test_analyze_keeps_a_files_own_titles_apart_by_axis(folder):
 @pytest.mark.parametrize(
     "damage", [lambda b: b[:-30], lambda b: b"\xff\0", lambda b: b.replace(b"1.0", b"0.0")]
 )
-def test_a_damaged_table_is_named_with_its_cure(folder, damage, monkeypatch):
-    monkeypatch.setattr("dyadlab.workflow.imported.draw_figure", lambda *_: None)
-    monkeypatch.setattr("dyadlab.workflow.imported.make_page", lambda *_: None)
+def test_a_damaged_table_is_named_with_its_cure(folder, damage):
     turns = pl.concat([written("silent", *["ABA/ABA"] * 3), written("talk", *["AAA/AAA"] * 3)])
     table = analyzed(folder, turns)[1].folder / "tables/effects.csv"
     table.write_bytes(damage(table.read_bytes()))

@@ -31,6 +31,7 @@ def run(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False).output
 
 
+@pytest.mark.slow
 def test_analyze_reports_what_was_asked(turns):
     printed = run(
         *(*ANALYZE, "--contrast", "talk,filler", "--strategies", "alternator,always_a"),
@@ -107,6 +108,7 @@ def test_our_own_cells_know_their_game_even_if_an_outcome_never_arose():
     assert efficiency.to_list() == [one_round["payoff"].sum() / 10] * 2  # Harmony's AA pays 5 + 5
 
 
+@pytest.mark.slow
 def test_the_page_names_the_jackknife_where_it_was_used_and_the_variant_that_it_shows(turns):
     sessions = turns.with_columns(session=pl.col("dyad") % 4).filter(model="m")
     pl.concat([sessions, sessions.with_columns(variant=pl.lit("other"))]).write_csv("in.csv")

@@ -179,6 +179,7 @@ def test_input_over_the_limit_is_refused_unread(folder):
         load_turns("huge.csv")
 
 
+@pytest.mark.slow
 def test_one_seat_and_one_arm_give_descriptive_results(folder):
     (folder / "in.csv").write_text(
         "dyad,round,action\nx,1,A\nx,2,B\nx,4,A\nx,5,A\ny,1,B\ny,2,\ny,3,A\ny,4,B\n"
@@ -189,6 +190,7 @@ def test_one_seat_and_one_arm_give_descriptive_results(folder):
     assert len(list(folder.glob("out/figures/*.png"))) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not SHARED.exists(), reason="the public trajectories are not beside this checkout"
 )

@@ -92,6 +92,7 @@ def test_a_tag_is_found_in_ollamas_store(folder, tiny, monkeypatch):
         ready(ollama="gemma2:2b")
 
 
+@pytest.mark.slow
 def test_a_safetensors_folder_is_converted_and_quantized(folder):
     import torch
     from huggingface_hub import snapshot_download

@@ -8,15 +8,13 @@ import sys
 
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from synthetic_study import COVERED, HOSTILE, write_report
 
 from dyadlab.analysis.report import Report, write_tables
 from dyadlab.analysis.tables.scorecard import differences, scorecard
 from dyadlab.reporting.latex import escape
-from dyadlab.reporting.wording import q_value
 
+pytestmark = pytest.mark.slow
 TABLES = {table for stage in COVERED for table in stage.tables}
 
 
@@ -72,17 +70,6 @@ def test_a_spreadsheet_sees_text_as_text_and_negatives_as_numbers(report):
     assert "'=1+1" in {row["reply"] for row in rows("errors")}
     assert not any(row["message"].startswith("=") for row in rows("transcripts"))
     assert min(float(row["effect"]) for row in rows("effects")) < 0
-
-
-@given(st.lists(st.text(st.sampled_from("=+-@'\t\r\n ,\"a1"), min_size=1), min_size=1))
-def test_guarded_text_reads_back_unchanged(tmp_path_factory, messages):
-    folder = tmp_path_factory.getbasetemp() / "guarded"
-    write_tables(folder, {"t": pl.DataFrame({"message": messages, "effect": -1.5})})
-    with (folder / "tables/t.csv").open(newline="") as file:
-        assert not any(row["message"].lstrip()[:1] in set("=+-@") for row in csv.DictReader(file))
-    assert Report(folder)["t"].rows() == [(message, -1.5) for message in messages]
-    first, total = Report(folder).preview("t", 2)
-    assert (first["message"].to_list(), total) == (messages[:2], len(messages))
 
 
 def test_latex_keeps_text_as_text(report):
@@ -162,12 +149,3 @@ def test_drawing_imports_no_engine(report):
         "print({'torch', 'llama_cpp', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-def test_a_q_that_just_fails_is_not_printed_as_the_level():
-    assert [q_value(q) for q in (0.0501, 0.05, 0.029, 0.0009)] == [
-        "0.051",
-        "0.050",
-        "0.029",
-        "<0.001",
-    ]

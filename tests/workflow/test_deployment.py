@@ -30,6 +30,7 @@ def deploy(folder, tiny, renaming="", more="", **changes):
     (folder / "Snakefile").write_text(MODULE.format(root=ROOT, renaming=renaming, more=more))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("renaming", "target"), [("", []), ("as games_*", ["games_all"])])
 def test_a_module_plans_the_study_that_it_is_handed(folder, tiny, renaming, target):
     deploy(folder, tiny, renaming, contexts=["neutral", "team"])
@@ -38,6 +39,7 @@ def test_a_module_plans_the_study_that_it_is_handed(folder, tiny, renaming, targ
     assert (counts[f"{prefix}simulate"], counts[f"{prefix}rescore"]) == (4, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

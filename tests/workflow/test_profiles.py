@@ -18,6 +18,7 @@ class Resources(dict):
     __getattr__ = dict.get
 
 
+@pytest.mark.slow
 def test_with_a_gpu_model_set_a_served_model_still_asks_for_none(folder):
     call("dyadlab", "init", folder, cwd=folder)
     profile = folder / "workflow/profiles/slurm/config.yaml"

@@ -181,6 +181,7 @@ def test_what_the_driver_says(install, lines, names):
     assert gpus.usable_gpus() == names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "threads", "places"),
     [({"backend": "torch"}, 2, 1), ({"backend": "llama.cpp"}, 8, 1), ({"device": "cpu"}, 8, 0)],
@@ -201,6 +202,7 @@ def plans(output, folder):
     return [json.loads((folder / path).read_text()) for path in paths]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "cells", "arms", "shared"),
     [
@@ -238,6 +240,7 @@ def study(folder, tiny):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cards", "target", "sizes"),
     [
