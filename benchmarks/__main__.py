@@ -54,16 +54,16 @@ def summarize(runs: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 
 def show(summary: dict[str, Any]) -> None:
-    print("\nwork            engine               dyads    s/dyad  × ours  host GB  GPU GB")
+    print("\nwork              engine               dyads    s/dyad  × ours  host GB  GPU GB")
     for work, figures in summary.items():
         for name, run in figures["runs"].items():
             ratio = figures["times_ours"].get(name, float("nan"))
             memory = f"{run['peak_host_gb']:9.2f}{run.get('peak_gpu_gb', 0):8.1f}"
             print(
-                f"{work:16}{name:20}{run['dyads']:6}{run['seconds_per_dyad']:10.4f}{ratio:8.2f}{memory}"
+                f"{work:18}{name:20}{run['dyads']:6}{run['seconds_per_dyad']:10.4f}{ratio:8.2f}{memory}"
             )
         if "share_of_limit" in figures:
-            print(f"{work:16}our share of the limit: {figures['share_of_limit']:.0%}")
+            print(f"{work:18}our share of the limit: {figures['share_of_limit']:.0%}")
 
 
 def main() -> None:
