@@ -12,9 +12,6 @@ from dyadlab.importing.formats.json_files import read_json
 from dyadlab.importing.formats.spreadsheets import read_delimited, read_workbook
 from dyadlab.importing.formats.statistics_files import SUFFIXES as STATISTICS
 from dyadlab.importing.formats.statistics_files import read_statistics
-from dyadlab.importing.layouts.by_round import has_column_per_round, stacked
-from dyadlab.importing.layouts.nested import with_fields
-from dyadlab.importing.layouts.otree import is_app_export, is_wide_export, of_one_app, unstacked
 from dyadlab.importing.options import Options
 from dyadlab.importing.table import ROW, Table, check_rows, headed, some
 from dyadlab.old_results import read_cell
@@ -80,22 +77,14 @@ def read_table(path: Path, options: Options) -> Table:
     with path.open("rb") as file:
         magic, suffix = file.read(4), path.suffix.lower()
     if magic == b"PAR1":
-        table = _read_parquet(path)
-    elif suffix in _EXCEL and magic[:2] in (b"PK", b"\xd0\xcf"):
-        table = read_workbook(path, options)
-    elif suffix in _JSON:
-        table = read_json(path, options)
-    elif suffix in STATISTICS:
-        table = read_statistics(path, options)
-    else:
-        table = read_delimited(path, options)
-    if is_wide_export(table, options):
-        return unstacked(path, table, options)
-    if is_app_export(table):
-        return of_one_app(table)
-    if has_column_per_round(table, options):
-        return stacked(path, table, options)
-    return with_fields(path, table, options)
+        return _read_parquet(path)
+    if suffix in _EXCEL and magic[:2] in (b"PK", b"\xd0\xcf"):
+        return read_workbook(path, options)
+    if suffix in _JSON:
+        return read_json(path, options)
+    if suffix in STATISTICS:
+        return read_statistics(path, options)
+    return read_delimited(path, options)
 
 
 def _read_parquet(path: Path) -> Table:

@@ -14,10 +14,10 @@ import polars as pl
 
 from dyadlab.errors import DyadlabError
 from dyadlab.files import decode
+from dyadlab.importing.formats.otree_columns import names_of_field
 from dyadlab.importing.formats.sections import Section, sections, title_above
 from dyadlab.importing.formats.workbook_size import within_limits
 from dyadlab.importing.formats.ztree import is_ztree_header, read_ztree
-from dyadlab.importing.layouts.otree import names_of_field
 from dyadlab.importing.options import Options
 from dyadlab.importing.table import (
     ROW,

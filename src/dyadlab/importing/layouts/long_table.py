@@ -10,9 +10,9 @@ import polars as pl
 
 from dyadlab.errors import DyadlabError
 from dyadlab.importing.formats.files import read_table
-from dyadlab.importing.layouts import lists
+from dyadlab.importing.layouts import by_round, lists, otree
 from dyadlab.importing.layouts.logs import rows_of_play
-from dyadlab.importing.layouts.nested import with_column_per_player, with_inner_lists
+from dyadlab.importing.layouts.nested import with_column_per_player, with_fields, with_inner_lists
 from dyadlab.importing.layouts.other_columns import OTHER
 from dyadlab.importing.layouts.people import paired
 from dyadlab.importing.layouts.roles import FILE, Roles, find_roles, missing
@@ -44,11 +44,38 @@ class Reading(NamedTuple):
     columns: Collection[str]
 
 
+class _Layout(NamedTuple):
+    """A file's rows of play, and what their columns hold."""
+
+    cells: pl.DataFrame
+    roles: Roles
+    ignored: list[str]
+    sequence: lists.Kind | None  # how one cell holds a whole match's actions, if it does
+
+    @property
+    def row(self) -> str:
+        """What one row stands for, in words."""
+        each = "each" if len(self.roles["action"]) > 1 else "each player and"
+        unit = f"match, with its actions as a {self.sequence}" if self.sequence else "round"
+        return f"{each} {unit}"
+
+
 def read_turns(path: Path, options: Options) -> tuple[pl.DataFrame, Reading]:
-    table = read_table(path, options)
+    table = _with_plain_columns(path, read_table(path, options), options)
     roles = find_roles(path, table, options)
     with saying_what_was_understood(f"{table.kind}; {roles_text(_as_spelled(table, roles))}"):
         return _long_table(path, table, roles, options)
+
+
+def _with_plain_columns(path: Path, table: Table, options: Options) -> Table:
+    """Reshape a table whose columns are named by app or round, or that holds whole records."""
+    if otree.is_wide_export(table, options):
+        return otree.unstacked(path, table, options)
+    if otree.is_app_export(table):
+        return otree.of_one_app(table)
+    if by_round.has_column_per_round(table, options):
+        return by_round.stacked(path, table, options)
+    return with_fields(path, table, options)
 
 
 def _as_spelled(table: Table, roles: Roles) -> Roles:
@@ -79,6 +106,32 @@ def _long_table(
     cells, left_out = rows_of_play(path, _filled_rows(path, table, roles, options), roles)
     if cells.is_empty():
         raise NoRounds(f"{path} has no row with a choice.")
+    layout = _find_layout(path, table, cells, roles, options)
+    cells, roles, ignored, _ = layout
+
+    turns = _one_seat_a_row(cells, roles, ignored if options.other_columns else [])
+    titles = spellings(turns)
+    turns, empty_matches = _one_round_a_row(path, table, turns, layout, options)
+    doubted = doubts.about_file(path, cells, roles, ignored, options)
+    turns, unpaired = _in_matches_and_seats(path, turns, roles, options)
+    doubts.check_independence(path, cells, turns, ignored, options)
+
+    reading = Reading(
+        layout=f"{table.kind}, a row for {layout.row}",
+        roles=_as_spelled(table, roles),
+        ignored=[table.names[name] for name in ignored],
+        titles=titles,
+        skipped=table.skipped + empty_matches,
+        notes=[*table.notes, *left_out, *doubted, *unpaired],
+        columns=table.names,
+    )
+    return turns.drop(NEST, "partner", "group", strict=False), reading
+
+
+def _find_layout(
+    path: Path, table: Table, cells: pl.DataFrame, roles: Roles, options: Options
+) -> _Layout:
+    """Settle the columns' roles by their cells, which may hold several players or rounds."""
     read = {name for names in roles.values() for name in names}
     cells, roles = with_column_per_player(path, with_inner_lists(cells, roles), roles, options)
     roles = doubts.without_match_numbers(cells, roles, options)
@@ -86,41 +139,43 @@ def _long_table(
         lists.check_one_match_a_row(path, cells, roles)
         roles = lists.roles_of_a_match(cells, roles, options)
     used = {name for names in roles.values() for name in names}
-    split = {name for name in read if f"{name}.0" in used}
-    ignored = [name for name in table.names if name not in used | split]
-    turns = _one_seat_a_row(cells, roles, ignored if options.other_columns else [])
-    titles, skipped = spellings(turns), table.skipped
+    # A column that held every player's value has become `name.0`, `name.1` and so on.
+    used |= {name for name in read if f"{name}.0" in used}
+    return _Layout(cells, roles, [name for name in table.names if name not in used], sequence)
 
-    turns = _with_known_matches(turns, roles, bool(sequence), options)
+
+def _one_round_a_row(
+    path: Path, table: Table, turns: pl.DataFrame, layout: _Layout, options: Options
+) -> tuple[pl.DataFrame, int]:
+    """Return the turns with their rounds numbered, and how many matches had no round."""
+    cells, roles, ignored, sequence = layout
+    turns, empty_matches = _with_known_matches(turns, roles, bool(sequence), options), 0
     if sequence:
-        turns, empty = lists.unrolled(path, turns, sequence)
-        skipped += empty
+        turns, empty_matches = lists.unrolled(path, turns, sequence)
     turns = _with_rounds(path, table, cleaned(path, without_words(turns, options.missing)), options)
-    if "round" not in roles and not sequence:
-        doubts.check_order(path, cells, roles, ignored, options)
-    if "round" not in roles and (sequence == "list" or NEST in turns):
-        doubts.check_pairs(path, turns, roles, options)
-    notes = [*table.notes, *left_out, *doubts.about_file(path, cells, roles, ignored, options)]
+    if "round" not in roles:  # so the rounds were guessed from an order, which may mean otherwise
+        if not sequence:
+            doubts.check_order(path, cells, roles, ignored, options)
+        if sequence == "list" or NEST in turns:
+            doubts.check_pairs(path, turns, roles, options)
+    return turns, empty_matches
+
+
+def _in_matches_and_seats(
+    path: Path, turns: pl.DataFrame, roles: Roles, options: Options
+) -> tuple[pl.DataFrame, list[str]]:
+    """Return the turns with a match and a seat each, and notes on subjects without a partner."""
+    unpaired: list[str] = []
     if "dyad" not in turns and not roles.keys() & {"partner", "group"}:
         turns = _with_numbered_matches(path, turns)
     if "subject" in turns:
         turns, unpaired = paired(path, turns, options.players)
-        notes += unpaired
-    if roles.get("seat") == roles.get("player", ()):
+    seats_are_player_names = "seat" in roles and roles["seat"] == roles.get("player")
+    if seats_are_player_names:
         turns = _with_namesakes_apart(turns, options.players)
     if "seat" not in turns:
         turns = turns.with_columns(seat=pl.lit("0", pl.Categorical))
-    doubts.check_independence(path, cells, turns, ignored, options)
-
-    unit = ("each " if len(roles["action"]) > 1 else "each player and ") + (
-        f"match, with its actions as a {sequence}" if sequence else "round"
-    )
-    spelled = _as_spelled(table, roles)
-    unused = [table.names[name] for name in ignored]
-    reading = Reading(
-        f"{table.kind}, a row for {unit}", spelled, unused, titles, skipped, notes, table.names
-    )
-    return turns.drop(NEST, "partner", "group", strict=False), reading
+    return turns, unpaired
 
 
 def _filled_rows(path: Path, table: Table, roles: Roles, options: Options) -> pl.DataFrame:
@@ -205,6 +260,7 @@ def _with_known_matches(
     if NEST in turns and (names_player or not row_is_match):
         return turns.with_columns(dyad=NEST)
     if row_is_match:
+        # The seats were stacked, each with one row for every match.
         position = pl.int_range(pl.len()) % (pl.len() // len(roles["action"]))
         number = pl.col(ROW) if NEST not in turns else position
         return turns.with_columns(dyad=number.cast(pl.String))

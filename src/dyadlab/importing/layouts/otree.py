@@ -1,24 +1,15 @@
 """oTree's exports: the wide one, with columns named `app.round.player.field`, and an app's."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from dyadlab.importing.formats.otree_columns import FIELD, names_of_field
 from dyadlab.importing.options import Options
 from dyadlab.importing.table import ROW, Table, as_text, choose
 
-_FIELD = re.compile(
-    r"(?P<app>\w+)\.(?P<round>\d{1,6})\.(?P<name>(?:player|group|subsession)\.(?P<short>\w+))"
-)
 _ROUND = "subsession.round_number"
-
-
-def names_of_field(column: str) -> set[str]:
-    """Return a column's names. `pd.1.player.choice` also goes by `player.choice` and `choice`."""
-    field = _FIELD.fullmatch(column)
-    return {column, field["name"], field["short"]} if field else {column}
 
 
 def is_wide_export(table: Table, options: Options) -> bool:
@@ -28,14 +19,14 @@ def is_wide_export(table: Table, options: Options) -> bool:
 def unstacked(path: Path, table: Table, options: Options) -> Table:
     """Make a row for each participant and round of the app that has the actions."""
     apps: dict[str, dict[int, dict[str, str]]] = {}
-    for field in filter(None, map(_FIELD.fullmatch, table.names)):
+    for field in filter(None, map(FIELD.fullmatch, table.names)):
         rounds = apps.setdefault(field["app"], {})
         rounds.setdefault(int(field["round"]), {})[field["name"]] = field[0]
     playing = {n.split(".")[0] for n in table.names if options.action_names & names_of_field(n)}
     fitting = {name: rounds for name, rounds in apps.items() if name in playing}
     rounds = choose(path, "app", fitting, fitting, options.sheet if len(fitting) > 1 else None)
     wide = table.cells.collect()
-    shared = [name for name in table.names if not _FIELD.fullmatch(name)]
+    shared = [name for name in table.names if not FIELD.fullmatch(name)]
     # An app of one round, such as the instructions or a survey, may hold the treatment.
     once = (app for name, app in apps.items() if name not in playing and len(app) == 1)
     shared += [column for app in once for fields in app.values() for column in fields.values()]
