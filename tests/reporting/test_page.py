@@ -10,6 +10,7 @@ from support.studies import StandIn, make_study, run
 
 from dyadlab import draw_figure
 from dyadlab.analysis.report import Report
+from dyadlab.reporting.opening import opening
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.workflow import reports
 
@@ -142,3 +143,12 @@ def test_peoples_data_reads_as_peoples_data(open_page, folder):
     assert page.locator("#figure-heatmap, #figure-seats").count() == 0
     shown = Report(folder / "out")["transcripts"].group_by("treatment").agg(pl.n_unique("subject"))
     assert set(shown["subject"]) == {20}
+
+
+def test_the_opening_accounts_for_every_dyad_and_says_where_an_arm_was_played():
+    played = opening(Report(GRANITE))
+    assert "90 dyads in all, of up to 10 rounds, with 48 of them in 6 variants" in played.summary
+    assert played.summary.endswith("Cooperation means choosing A.")
+    silent, talk = played.arms["Silent"], played.arms["Talk"]
+    assert silent.endswith(" 24 dyads.")
+    assert talk.endswith(" 12 dyads, only in Prisoner's Dilemma and Stag Hunt.")

@@ -54,7 +54,8 @@ def write_page(report: Report, sections: Sequence[Section], absent: Sequence[Sec
         scorecard=scorecard_table(report, card) if card["ours"].count() else None,
         differences=differences(report),
         browser=browser_data(report),
-        provenance=provenance_table(report, sections) if played else None,
+        # Imported turns have only the provenance of their play.
+        provenance=provenance_table(report, sections if played else sections[:1]),
     )
     write(report.folder / "index.html", page)
     write_methods(report, design, methods)

@@ -72,8 +72,9 @@ def report_on(
                 tables = {name: in_their_words(t, loaded.renamed) for name, t in tables.items()}
                 if stage is BEHAVIOUR:
                     notes = warnings_table(("input", note) for note in _notes(loaded))
-                    ran = warnings_table(about_provenance(provenance(loaded.cells), loaded.cells))
-                    tables["behaviour_warnings"].extend(notes).extend(ran)
+                    ran = tables["behaviour_provenance"] = provenance(loaded.cells)
+                    mixed = warnings_table(about_provenance(ran, loaded.cells))
+                    tables["behaviour_warnings"].extend(notes).extend(mixed)
                     Report(out).write_about(_describe(loaded, out, estimator, synthetic))
                 write_tables(out, {name: _with_own_ids(t, loaded) for name, t in tables.items()})
                 write_latex(Report(out), stage)

@@ -61,7 +61,8 @@ def about_other_games(games: Iterable[str], needs: str) -> Warnings:
 def about_failures(counts: pl.DataFrame, failed_dyads: FailedDyads) -> Warnings:
     if failed := counts["failed"].sum():
         total = (counts["dyads"] + counts["excluded"]).sum()
-        fate = "count up to the round before it" if failed_dyads == "keep" else "are left out"
+        kept = "count only for any rounds before it"
+        fate = kept if failed_dyads == "keep" else "are left out"
         yield (
             "exclusions",
             f"{failed:,} of {total:,} dyads had an unusable answer, and {fate}. errors.csv lists "
@@ -100,7 +101,7 @@ def about_messages(arms: pl.DataFrame) -> Warnings:
 
     if models := models_with("cut_off"):
         cure = "If they end too soon, raise message_tokens. If they run on, set single_sentence."
-        yield "messages", f"Many messages were cut off: {models}. {cure}"
+        yield "messages", f"Many messages were cut off, over all arms: {models}. {cure}"
     if models := models_with("empty"):
         yield "messages", f"Many messages were empty, yet count as talk: {models}."
 

@@ -13,7 +13,7 @@ from matplotlib.transforms import Bbox
 from dyadlab.analysis.report import Report
 from dyadlab.errors import DyadlabError, unknown
 from dyadlab.files import atomic
-from dyadlab.reporting.plotting.style import INCHES, style
+from dyadlab.reporting.plotting.style import ACCENT, INCHES, style
 from dyadlab.reporting.section import FIGURE_FORMATS, Section
 
 Maker = Callable[[Report], Figure]
@@ -30,7 +30,7 @@ def _drawn(make: Maker, report: Report, settings: dict[Any, Any], inches: float 
         figure = context.run(make, report)
         if report.about["synthetic"]:
             # Below, since on saving a legend rises to whatever is highest.
-            figure.text(0, 0, "Synthetic data", color="#b2182b", weight="bold", va="top")
+            figure.text(0, 0, "Synthetic data", color=ACCENT, weight="bold", va="top")
     return figure
 
 

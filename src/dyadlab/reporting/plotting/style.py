@@ -11,6 +11,7 @@ from matplotlib.rcsetup import cycler
 INCHES: ContextVar[float | None] = ContextVar("inches", default=None)
 # For Chinese, Japanese and Korean names, which DejaVu lacks: those of Linux, macOS and Windows.
 _OTHER_SCRIPTS = {"Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans GB", "Microsoft YaHei"}
+ACCENT = "#b2182b"  # for what is written or drawn over the data
 _OURS: dict[Any, Any] = {
     **sns.axes_style("ticks"),
     "font.sans-serif": ["DejaVu Sans"],  # it comes with Matplotlib, so figures match everywhere

@@ -106,9 +106,8 @@ def _messages(report: Report, variant: str) -> Iterator[str]:
         cut_off, for_others = map(level, cells.select(shares / count).row(0))
         was_cut = f"{cut_off} were cut off, and " if cells["messages_cut_off"].count() else ""
         yield (
-            f"Of the {count:,} messages written under {name}, "
-            f"{was_cut}rules for English found {for_others} that go on, after a sentence, to speak "
-            "for another player or the game."
+            f"Of the {count:,} messages written under {name}, {was_cut}{for_others} run on past "
+            "their sentence to speak for another player or the game (by a check of English words)."
         )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dyadlab.analysis.report import Report
 from dyadlab.reporting.plotting import labels, marks
 from dyadlab.reporting.plotting.panels import placeholder, wrapped_panels
+from dyadlab.reporting.plotting.style import ACCENT
 from dyadlab.reporting.sections.plane.findings import MOST_PLANES, REGIONS, plane_title, planes
 from dyadlab.reporting.wording import number, precision
 
@@ -52,12 +53,10 @@ def plane(report: Report) -> Figure:
 def _mark_regions(axes: Axes, regions: NDArray[np.object_]) -> None:
     """Draw a line between tiles of unlike games, and name each kind in its top left tile."""
     for row, column in np.argwhere(regions[:, 1:] != regions[:, :-1]):
-        axes.plot([column + 1] * 2, [row, row + 1], color="#b2182b", lw=1.5)
+        axes.plot([column + 1] * 2, [row, row + 1], color=ACCENT, lw=1.5)
     for row, column in np.argwhere(regions[1:] != regions[:-1]):
-        axes.plot([column, column + 1], [row + 1] * 2, color="#b2182b", lw=1.5)
+        axes.plot([column, column + 1], [row + 1] * 2, color=ACCENT, lw=1.5)
     for name in (name for name in REGIONS if name in regions):
         row, column = np.argwhere(regions == name)[0]
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        axes.text(
-            column + 0.06, row + 0.06, name, va="top", size="x-small", color="#b2182b", bbox=box
-        )
+        axes.text(column + 0.06, row + 0.06, name, va="top", size="x-small", color=ACCENT, bbox=box)
