@@ -164,7 +164,7 @@ MOVES = {"give": {"seats": [0], "actions": "0..3"}, "take": {"seats": [1], "acti
         ({"actions": ["x", "y"], "payoffs": "count(others, 1)"}, "a number are never equal"),
         ({"actions": ["x", "y"], "payoffs": "3 if others == A else 0"}, "a list and a listed"),
         ({"actions": ["x", "y"], "payoffs": "3 if own else 0"}, "an action is no condition"),
-        (NUMBERS | {"payoffs": "gain * own + 7"}, "rules: don't hold the formula's 7"),
+        (NUMBERS | {"payoffs": "gain * own + 7"}, "rules: must tell agents the formula's 7"),
         (NUMBERS | {"rules": "You get a lot."}, r"rules: must tell agents \{gain\}"),
         (NUMBERS | {"actions": "0..5000"}, "The limit is 1,001 numbers"),
         (NUMBERS | {"actions": "0..top"}, "games.g.actions: .*unknown name 'top'"),

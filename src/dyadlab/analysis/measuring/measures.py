@@ -110,6 +110,7 @@ def measures_of(shapes: Iterable[Shape], among: Iterable[Measure] | None = None)
     spans = [span for shape in shapes for span in shape.spans]
     if among is None:
         most = max((span.letters for span in spans), key=len, default=())
+        # A's rate is among the measures already, and of two actions it gives B's too.
         among = [*all_measures().values(), *map(rate_of, most[1:] if len(most) > 2 else ())]
     moves = dict.fromkeys(span.move for span in spans)
     candidates = []
@@ -191,7 +192,8 @@ def payoff() -> pl.Expr:
 def excess_switching() -> pl.Expr:
     """An agent's switching beyond what its own choices would give in a random order."""
     choices, alike = CHOICE.count().cast(pl.Float64), CHOICE.drop_nulls().unique_counts()
-    return switching.value - (choices**2 - (alike**2).sum()) / (choices * (choices - 1))
+    share_of_pairs_that_differ = (choices**2 - (alike**2).sum()) / (choices * (choices - 1))
+    return switching.value - share_of_pairs_that_differ
 
 
 @measure(

@@ -80,12 +80,12 @@ class LabelReader:
         is_label = np.arange(self._raw.shape[1]) < np.array([[tree.size] for tree in self.trees])
         masses = np.exp(np.where(is_label, log_chances, -np.inf)).sum(1).clip(max=1).tolist()
         raw, whole, lowered = self._raw.tolist(), log_chances.tolist(), self._penalized.tolist()
-        censored = self._censored.any(1).tolist()
+        is_censored = list(map(any, self._censored.tolist()))
         return [
             Score(
                 logits=tuple((raw if tree.depth == 1 else whole)[index][: tree.size]),
                 label_mass=masses[index],
-                censored=censored[index],
+                censored=is_censored[index],
                 prompt_hash=self._hashes[index],
                 penalized=tuple(lowered[index][: tree.size]),
                 in_window=tuple(token in self._recent[index] for token in tree.parting),

@@ -125,8 +125,9 @@ class HttpEngine:
             for answer in results:
                 answers.append(answer)
                 self._errors.add(answer.error)
-                is_last = len(answers) == len(requests)
-                if self._errors.are_too_many(ended_batch=len(requests) if is_last else 0):
+                if self._errors.are_too_many():
+                    break
+                if len(answers) == len(requests) and self._errors.spoil_batch(len(answers)):
                     break
             else:
                 return answers

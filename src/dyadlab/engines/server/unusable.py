@@ -61,25 +61,22 @@ class LatestErrors:
     def add(self, error: str | None) -> None:
         self._errors.append(error)
 
-    def are_too_many(self, ended_batch: int) -> bool:
-        """Say whether the fault lies with the server or the study, and not with single requests.
+    def are_too_many(self) -> bool:
+        """Say whether the fault lies with the server or the study, and not with single requests."""
+        # A server that has just broken shows as a run of failures, long before they are the most.
+        return self._mostly_failed(_ENOUGH_TO_TELL) or self._mostly_failed(_LATEST)
 
-        `ended_batch` is the size of the batch that the last request ended, or else 0.
-        """
-        failed = [bool(error) for error in self._errors]
-        if ended_batch and len(failed) > 1 and all(failed):
-            return True
-        # A server that has just broken is caught by a batch or a run, before dyads are lost.
-        if ended_batch and _is_mostly_failed(failed[-ended_batch:]):
-            return True
-        return _is_mostly_failed(failed[-_ENOUGH_TO_TELL:]) or _is_mostly_failed(failed)
+    def spoil_batch(self, size: int) -> bool:
+        """Say the same once a batch has ended, after which its failures would cost their dyads."""
+        nothing_has_worked = len(self._errors) > 1 and all(self._errors)
+        return nothing_has_worked or self._mostly_failed(size)
+
+    def _mostly_failed(self, latest: int) -> bool:
+        failed = [bool(error) for error in self._errors][-latest:]
+        return sum(failed) >= _ENOUGH_TO_TELL and sum(failed) > len(failed) / 2
 
     def summary(self) -> tuple[str, str]:
         """Return how many failed, and the commonest error."""
         errors = [error for error in self._errors if error]
         count = f"{len(errors)} of the last {len(self._errors)} requests failed:"
         return count, max(errors, key=errors.count)
-
-
-def _is_mostly_failed(failed: list[bool]) -> bool:
-    return sum(failed) >= _ENOUGH_TO_TELL and sum(failed) > len(failed) / 2

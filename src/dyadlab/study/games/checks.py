@@ -12,8 +12,8 @@ from dyadlab.study.games.payoffs import MOST_LISTED, worth
 from dyadlab.study.games.profiles import distinct_profiles, every_profile, sampled_profiles
 
 Problem = tuple[tuple[str, ...], str]  # the key at fault within the game, and what is wrong
-# Of a game with more profiles than this, a sample is tried.
-_TRIED_IN_FULL, _IF_IT_MAY_FAIL = 2000, 20_000
+_TRIED_IN_FULL = 2000  # profiles. Of a game with more, a sample of this size is tried
+_IF_IT_MAY_FAIL = 20_000  # the same, where a formula fails for some numbers, as a division can
 _OF_ONE_MOVE = ("own", "others", "everyone")
 _TAKEN = {"seat", "seats", "target", *_OF_ONE_MOVE, *LETTERS, *FUNCTIONS, *IN_EVERY_PHRASE}
 
@@ -92,7 +92,7 @@ def _wording_problems(game: Game) -> Iterator[Problem]:
         yield ("rules",), f"must tell agents {{{name}}}, since the payoffs depend on it"
     written = set(map(float, re.findall(r"\d+(?:\.\d+)?", rules)))
     for number in sorted({c for each in formulas for c in each.constants} - {0, 1} - written):
-        yield ("rules",), f"don't hold the formula's {number}. Make it a parameter, and name that"
+        yield ("rules",), f"must tell agents the formula's {number}. Make it a named parameter"
     if game.labels and not named.intersection(LETTERS):
         yield ("rules",), "must name the actions as {A}, {B} and so on, since labels can change"
 
@@ -118,11 +118,11 @@ def play_problems(game: Game) -> Iterator[Problem]:
         except ValueError as error:
             yield ("payoffs",), f"{error}, when the actions are {_spelled(profile)}"
             return
-    if (
-        best is not None
-        and best != max(totals)
-        and (best < max(totals) or distinct_profiles(game, most))
-    ):
+    if best is None:
+        return
+    # A sample may miss the best round, so only a full search shows that `best` is too high.
+    all_were_tried = distinct_profiles(game, most) is not None
+    if best < max(totals) or (best > max(totals) and all_were_tried):
         yield ("best_total",), f"is {float(best):g}, but the best round pays {float(max(totals)):g}"
 
 
