@@ -2,9 +2,10 @@
 
 import ast
 import math
+import operator
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -48,6 +49,13 @@ class Letter(str):
         raise TypeError("an action is no condition. Compare it, as in `own == A`")
 
 
+class ActionList(list[Any]):
+    """The actions of several seats. Such a list is never empty, so it would always be true."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("a list of actions is no condition. Compare one of them, or their sum")
+
+
 def _kind(value: object) -> str:
     if isinstance(value, str):
         return "a listed action, such as A,"
@@ -69,9 +77,19 @@ def _mean(values: Sequence[Exact]) -> Fraction:
     return Fraction(sum(values), len(values))
 
 
+def _on_numbers(operation: Callable[[Any, Any], Any], done: str) -> Callable[[Any, Any], Any]:
+    """Return the operation, which then refuses anything but numbers."""
+
+    def checked(a: object, b: object) -> Any:
+        for value in (a, b):
+            if not isinstance(value, Exact):
+                raise TypeError(f"only numbers can be {done}, and {_kind(value)} is none")
+        return operation(a, b)
+
+    return checked
+
+
 def _product(a: Exact, b: Exact) -> Exact:
-    if not (isinstance(a, Exact) and isinstance(b, Exact)):
-        raise TypeError("only numbers can be multiplied")
     math.fabs(a * b)  # raises past the largest float
     return a * b
 
@@ -89,13 +107,14 @@ FUNCTIONS: dict[str, Any] = {
     "exp": lambda number: exact(math.exp(number)),
 }
 _OPERATORS = simpleeval.DEFAULT_OPERATORS | {
-    ast.Div: lambda a, b: Fraction(a) / b,
-    ast.Mult: _product,
+    ast.Sub: _on_numbers(operator.sub, "subtracted"),
+    ast.Mult: _on_numbers(_product, "multiplied"),
+    ast.Div: _on_numbers(lambda a, b: Fraction(a) / b, "divided"),
+    ast.Pow: _on_numbers(lambda a, b: exact(math.pow(a, b)), "raised to a power"),
     ast.Eq: _equal,
     ast.NotEq: lambda a, b: not _equal(a, b),
     ast.In: lambda value, values: _count(values, value) > 0,
     ast.NotIn: lambda value, values: _count(values, value) == 0,
-    ast.Pow: lambda a, b: exact(math.pow(a, b)),
 }
 
 
@@ -168,6 +187,8 @@ def _forbidden(node: ast.AST) -> str | None:
     if isinstance(node, ast.Constant):
         is_number = type(node.value) in (int, float) and abs(node.value) < 1e100  # type: ignore
         return None if is_number else f"holds {node.value!r}. Write an action as A, with no quotes"
+    if isinstance(node, ast.BoolOp) and {ast.Compare, ast.Constant} <= set(map(type, node.values)):
+        return "joins a comparison with a bare number. Compare both, as in `own == 1 or own == 2`"
     if not isinstance(node, _SYNTAX):
         return f"holds {ast.unparse(node) or type(node).__name__}, which a formula can't"
     return None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from dyadlab.study.fields import BySeat, Entry, SeatCount, Text, of_seat
-from dyadlab.study.games.formula import Exact, Formula, Letter, formula
+from dyadlab.study.games.formula import ActionList, Exact, Formula, Letter, formula
 from dyadlab.study.games.moves import (
     LETTERS,
     ONLY_MOVE,
@@ -183,7 +183,7 @@ class Game(Entry):
         """The value of each name that doesn't depend on play."""
         values: dict[str, Any] = {"seats": self.seats}
         for move in self.every_move.values():
-            values |= {letter: letter for letter in LETTERS[: len(move.labels)]}
+            values |= {letter: Letter(letter) for letter in LETTERS[: len(move.labels)]}
         for name, amount in self.parameters.items():
             values[name] = worth(amount, values)
         return values
@@ -192,8 +192,8 @@ class Game(Entry):
         values = [Letter(a) if c.move.labels else int(a) for c, a in zip(self.choices, profile)]
         names = self.constants | {"seat": seat} | dict(self._made_moves(values))
         if self.has_one_move and len(values) == self.seats:
-            others = values[:seat] + values[seat + 1 :]
-            names |= {"own": values[seat], "others": others, "everyone": values}
+            others = ActionList(values[:seat] + values[seat + 1 :])
+            names |= {"own": values[seat], "others": others, "everyone": ActionList(values)}
         return names
 
     def _made_moves(self, values: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -203,8 +203,8 @@ class Game(Entry):
                 return
             on_itself = Letter("") if self.every_move[name].labels else 0
             rows = [[on_itself if n is None else values[n] for n in row] for row in numbers]
-            made = [row if len(row) > 1 else row[0] for row in rows]
-            yield name, made if len(made) > 1 else made[0]
+            made = [ActionList(row) if len(row) > 1 else row[0] for row in rows]
+            yield name, ActionList(made) if len(made) > 1 else made[0]
 
     @cached_property
     def _numbers_by_mover(self) -> Mapping[str, list[list[int | None]]]:
