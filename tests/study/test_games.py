@@ -141,6 +141,13 @@ def test_seats_parameters_and_payoffs_can_be_swept():
     assert [payoffs(cell.game, "B A") for cell in swept[::2]] == [[5, 0], [4, 0]]
 
 
+def test_a_games_sheet_shows_how_each_move_is_asked_for():
+    sheet = "\n".join(game_sheet(make_study(games="ultimatum"), "ultimatum"))
+    proposer, responder = sheet.split("Seat 1 reads:")
+    assert "How many points do you offer?" in proposer
+    assert "A accepts the offer, and B refuses it. Choose A or B." in responder
+
+
 RULES = "You get {gain} times your number."
 NUMBERS = {"actions": "0..5", "parameters": {"gain": 2}, "rules": RULES, "payoffs": "gain * own"}
 MOVES = {"give": {"seats": [0], "actions": "0..3"}, "take": {"seats": [1], "actions": "1..give"}}

@@ -10,7 +10,7 @@ from dyadlab.study.games.checks import play_problems
 from dyadlab.study.games.equilibria import solve
 from dyadlab.study.games.game import Game
 from dyadlab.study.games.moves import Profile
-from dyadlab.study.games.profiles import corner, distinct_profiles
+from dyadlab.study.games.profiles import corner, distinct_profiles, ends_profile
 from dyadlab.study.games.shape import shape_of
 from dyadlab.study.study import Study
 
@@ -42,7 +42,10 @@ def game_sheet(study: Study, name: str) -> Iterator[str]:
 def _rules(cell: Cell) -> Iterator[str]:
     for seat in cell.seats[: 1 if cell.game.is_symmetric else len(cell.game.rules or cell.seats)]:
         yield f"\nSeat {seat} reads:"
-        lines = Narrator(cell, seat, cell.presentation(0)).rules().splitlines()
+        narrator = Narrator(cell, seat, cell.presentation(0))
+        widest = ends_profile(cell.game, seat, -1, -1)
+        requests = [narrator.request(choice, widest) for choice in narrator.own_choices]
+        lines = [*narrator.rules().splitlines(), *requests]
         yield from (indent(fill(line, 96), "  ") for line in lines)
 
 
