@@ -7,6 +7,7 @@ from support.studies import StandIn, make_study, run
 
 from dyadlab import compare, draw_figure, load_turns
 from dyadlab.analysis.tables.replay import expected_switching
+from dyadlab.progress import watching
 from dyadlab.stages import BEHAVIOUR, STAGES, stages_of
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -157,6 +158,15 @@ def test_beliefs_worked_by_hand():
     effects = dict(report["belief_effects"].select("contrast", "effect").iter_rows())
     assert effects["message on expected"] == pytest.approx(0.7)
     assert {round(x) for x, _ in marks(report, "beliefs")} == {90, 20, 75}
+
+
+def test_asking_for_beliefs_shows_its_progress_round_by_round():
+    study, engine = study_of(games="stag_hunt", beliefs={"dyads": 2}), StandIn()
+    run(study, StandIn(), "behaviour")
+    asked_by_share = {}
+    with watching(lambda progress: asked_by_share.update({progress.share: len(engine.requests)})):
+        run(study, engine, "beliefs")
+    assert [asked_by_share[share] for share in (0.25, 0.5, 0.75, 1)] == [4, 8, 12, 16]
 
 
 def test_a_server_without_token_probabilities_states_its_belief():

@@ -1,6 +1,6 @@
 """Beliefs: recorded agents are asked, off the record, what the others will choose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import Any
 
@@ -8,6 +8,7 @@ import polars as pl
 
 from dyadlab.engines.base import Engine, Reply, softmax
 from dyadlab.experiments.counterfactuals import Recording, agents_of
+from dyadlab.experiments.runner import Tick
 from dyadlab.game.agent import Agent
 from dyadlab.game.beliefs import Belief, beliefs, best_replies
 from dyadlab.game.comprehension import read_action, read_number
@@ -25,19 +26,21 @@ ANSWERS = pl.Schema(
 Row = dict[str, Any]
 
 
-def ask_beliefs(engine: Engine, recordings: Sequence[Recording]) -> pl.DataFrame:
+def ask_beliefs(engine: Engine, recordings: Sequence[Recording], tick: Tick) -> pl.DataFrame:
     cell = recordings[0].cell
     # Only forced decoding shows that a server has token probabilities.
     is_stated = bool(cell.models[cell.name.model].url) and cell.settings.decoding == "free"
     agents = list(agents_of(recordings))
     units = {recording.turns[0].dyad: recording.unit for recording in recordings}
     by_agent: list[list[Row]] = [[] for _ in agents]
-    # One question of each agent at a time, so that an engine reads each history once.
-    for batch in zip_longest(*(_questions(*agent) for agent in agents)):
-        asked = [(rows, belief) for rows, belief in zip(by_agent, batch) if belief]
-        answers = _answers(engine, [belief for _, belief in asked], is_stated)
-        for (rows, belief), answer in zip(asked, answers, strict=True):
-            rows.append(_row(belief) | answer)
+    for of_agents in zip_longest(*(_questions_by_round(*agent) for agent in agents), fillvalue=()):
+        # One question of each agent at a time, so that an engine reads each history once.
+        for batch in zip_longest(*of_agents):
+            asked = [(rows, belief) for rows, belief in zip(by_agent, batch) if belief]
+            answers = _answers(engine, [belief for _, belief in asked], is_stated)
+            for (rows, belief), answer in zip(asked, answers, strict=True):
+                rows.append(_row(belief) | answer)
+        tick()
     rows = [
         row | {"unit": units[agent.dyad]}
         for (agent, view, _), of_agent in zip(agents, by_agent)
@@ -47,9 +50,11 @@ def ask_beliefs(engine: Engine, recordings: Sequence[Recording]) -> pl.DataFrame
     return frame.sort(DECISION, maintain_order=True)
 
 
-def _questions(agent: Agent, view: list[Round], recording: Recording) -> Iterator[Belief]:
+def _questions_by_round(
+    agent: Agent, view: list[Round], recording: Recording
+) -> Iterator[Iterable[Belief]]:
     for number, turns in enumerate(by_round(recording.turns), 1):
-        yield from beliefs(agent, view[:number], tuple(turn.action for turn in turns))
+        yield beliefs(agent, view[:number], tuple(turn.action for turn in turns))
 
 
 def _answers(engine: Engine, asked: list[Belief], is_stated: bool) -> list[Row]:

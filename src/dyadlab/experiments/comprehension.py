@@ -7,7 +7,7 @@ import polars as pl
 
 from dyadlab.engines.base import Engine
 from dyadlab.experiments.counterfactuals import Recording, agents_of
-from dyadlab.experiments.runner import log
+from dyadlab.experiments.runner import Tick, log
 from dyadlab.game.comprehension import questions
 from dyadlab.game.messages import printable
 from dyadlab.results import CELL, DECISION
@@ -20,7 +20,7 @@ ANSWERS = pl.Schema(
 )
 
 
-def ask_recordings(engine: Engine, recordings: Sequence[Recording]) -> pl.DataFrame:
+def ask_recordings(engine: Engine, recordings: Sequence[Recording], tick: Tick) -> pl.DataFrame:
     units = {recording.turns[0].dyad: recording.unit for recording in recordings}
     by_agent = [questions(agent, view) for agent, view, _ in agents_of(recordings)]
     rows = []
@@ -47,5 +47,7 @@ def ask_recordings(engine: Engine, recordings: Sequence[Recording]) -> pl.DataFr
                     units[agent.dyad],
                 ]
             )
+    for _ in range(recordings[0].cell.settings.rounds):  # all were read for the first question
+        tick()
     frame = pl.DataFrame(rows, pl.Schema({**ANSWERS, "unit": pl.String()}), orient="row")
     return frame.sort(DECISION, maintain_order=True)

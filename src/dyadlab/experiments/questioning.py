@@ -13,7 +13,7 @@ from dyadlab.experiments.store import Store
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
 
-Ask = Callable[[Engine, Sequence[Recording]], pl.DataFrame]
+Ask = Callable[[Engine, Sequence[Recording], Tick], pl.DataFrame]
 _SPARE_TOKENS = 64  # for a question and its answer
 
 
@@ -28,10 +28,7 @@ def question_dyads(
     name = cell.name.model
 
     def work(batch: list[Recording], tick: Tick) -> pl.DataFrame:
-        answers = ask(runner.engines[name], batch)
-        for _ in range(cell.settings.rounds):
-            tick()
-        return answers
+        return ask(runner.engines[name], batch, tick)
 
     rows, blocks = runner.complete(
         f"{title} {cell.name}",
