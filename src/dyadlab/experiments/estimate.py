@@ -1,7 +1,7 @@
 """What a job will ask of servers, found by playing it against a stand-in that counts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from dyadlab.engines.base import Chat, Engine, Reply, Request, Score
 from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.ledger import Tokens, Usage
 from dyadlab.experiments.counterfactuals import Recording
+from dyadlab.experiments.questioning import Ask
 from dyadlab.game.loop import play
 from dyadlab.game.probe import estimate_tokens
 from dyadlab.study.cell import Cell
@@ -24,7 +25,7 @@ class Rehearsal(NamedTuple):
     """A job's requests: those of playing a cell, or of a `follow_up` on its recorded dyads."""
 
     cell: Cell
-    follow_up: Callable[[Engine, Sequence[Recording]], object] | None = None
+    follow_up: Ask | None = None
 
     def usage(self, dyads: int) -> dict[str, Usage]:
         """Return what so many dyads will use of each served model, without its cost."""
@@ -36,7 +37,7 @@ class Rehearsal(NamedTuple):
         recordings = [Recording(cell, play([(cell, dyad)], counters)) for dyad in range(played)]
         if self.follow_up:
             counters = {cell.name.model: _Counter(cell, dyads / played)}
-            self.follow_up(counters[cell.name.model], recordings)
+            self.follow_up(counters[cell.name.model], recordings, lambda: None)
         return {name: each.usage for name, each in counters.items() if cell.models[name].url}
 
 

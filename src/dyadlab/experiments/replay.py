@@ -48,8 +48,9 @@ def history_conditions(pairs: Sequence[MessagePair]) -> Counterfactuals:
 def score_recordings(
     engine: Engine,
     recordings: Sequence[Recording],
-    conditions: Counterfactuals,
     tick: Tick = lambda: None,
+    *,
+    conditions: Counterfactuals,
 ) -> pl.DataFrame:
     """Return a row for each recorded decision and condition, with the policy under it.
 
@@ -98,7 +99,7 @@ def replay(result: ResultFile, cell: Cell, conditions: Counterfactuals, runner: 
         return
 
     def work(batch: list[Recording], tick: Tick) -> pl.DataFrame:
-        return score_recordings(runner.engines[cell.name.model], batch, conditions, tick)
+        return score_recordings(runner.engines[cell.name.model], batch, tick, conditions=conditions)
 
     rows, blocks = runner.complete(
         f"{result.path.stem} {cell.name}",

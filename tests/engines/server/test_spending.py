@@ -124,14 +124,14 @@ def test_a_budget_without_a_price_is_refused(server):
 @pytest.mark.parametrize(
     "config",
     [
-        {"rounds": 2, "comprehension": {"dyads": 2}},
+        {"rounds": 2, "comprehension": {"dyads": 2}, "beliefs": {"dyads": 2}},
         {"continuation": 0.5, "dyads": 9, "opponent": "always_a", "decoding": "free"},
     ],
 )
 def test_the_estimate_counts_the_requests_that_are_then_sent(server, player, config):
     study = served_study(server.entry, synthetic=True, **config)
     estimate = still_to_buy(study)
-    for stage in (BEHAVIOUR, REPLAY, STAGES["comprehension"]):
+    for stage in (BEHAVIOUR, REPLAY, STAGES["comprehension"], STAGES["beliefs"]):
         if (stage.name, "m") in estimate:
             player.bills.clear()
             play_all(study, stage)
