@@ -3,21 +3,17 @@
 import textwrap
 
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dyadlab.analysis.inference.pooling import ALL
 from dyadlab.analysis.inference.verdicts import SIGN
-from dyadlab.analysis.measuring.measures import (
-    find_measure,
-)
+from dyadlab.analysis.measuring.measures import find_measure
 from dyadlab.analysis.report import MINUS, Report
 from dyadlab.reporting.plotting import labels, marks
 from dyadlab.reporting.plotting.panels import panel_grid, placeholder, room_for
 from dyadlab.reporting.sections.contrasts.findings import limits
-from dyadlab.reporting.wording import (
-    Row,
-    contrast_title,
-)
+from dyadlab.reporting.wording import Row, contrast_title
 from dyadlab.results import CELL
 
 _MOST_ROWS = 24
@@ -37,8 +33,11 @@ def contrasts(report: Report) -> Figure:
     height = 1.1 + 0.26 * sum(map(len, tables)) / len(tables)
     ratios = [len(table) + 0.5 for table in tables]
     figure, grid = panel_grid(len(tables), 1, 3.2, height, margin, height_ratios=ratios)
+    first_panel: dict[str, Axes] = {}
     for axes, table, row_names in zip(grid.flat, tables, names):
         measure, places = find_measure(table["measure"][0]), range(len(table))
+        # Contrasts in one measure are read against each other, so they share a scale.
+        axes.sharex(first_panel.setdefault(measure.name, axes))
         style = marks.series_style(0)
         marks.estimates(
             axes, table, "effect", places, style, measure.scale, across=True, verdict="verdict"
