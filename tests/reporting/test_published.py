@@ -16,6 +16,7 @@ from dyadlab.reporting.wording import q_value, with_interval
 EXAMPLES = ROOT / "reports/example"
 OVERALL = {"model": "all", "game": "all", "context": "all"}
 TURNS = {
+    "confirmatory": "cells",
     "granite": "cells",
     "smollm2-window": "cells",
     "smollm2-360m": "tables/transcripts.csv",
@@ -53,22 +54,62 @@ def test_the_published_effects_follow_from_the_turns(name):
     assert_frame_equal(ours, published, abs_tol=1e-9)
 
 
-def test_the_readme_quotes_the_tables():
+def confirmatory_switching(treatment):
+    """Count each dyad's switches, up to the round of any unusable answer."""
+    turns = pl.read_parquet(EXAMPLES / f"confirmatory/cells/*/*/*/*/{treatment}.parquet")
+    is_usable = pl.col("error").is_null().all().over("dyad", "round")
+    switches = (pl.col("action") != pl.col("action").shift()).over("dyad", "seat")
+    turns = turns.filter(is_usable).sort("round").with_columns(switches=switches)
+    return turns.group_by("dyad").agg(pl.mean("switches"))["switches"]
+
+
+def test_the_readme_gives_the_predictions_as_a_plain_count_of_the_turns_does():
+    said, talk = text("README.md"), confirmatory_switching("talk")
+    rows = Report(EXAMPLES / "confirmatory")["contrasts"].filter(**OVERALL).to_dicts()
+    for row, control in zip(rows, ("silent", "filler"), strict=True):
+        without = confirmatory_switching(control).mean()
+        assert row["effect"] == pytest.approx(talk.mean() - without)
+        is_confirmed = row["effect"] < 0 and row["q"] <= 0.05
+        cells = f"{talk.mean():.1%} | {without:.1%} | {with_interval(row)} | {q_value(row['q'])}"
+        assert f"| {cells} | {'Yes' if is_confirmed else 'No'} |" in said
+    assert f"{(talk < 0.25).sum()} of {len(talk)} settled" in said
+    assert f"the other {(talk > 0.5).sum()} went on switching" in said
+
+
+def test_the_details_of_the_confirmatory_study_hold():
+    said = text(EXAMPLES / "README.md")
+    effects = {row["treatment"]: row for row in overall("confirmatory")}
+    assert f"smaller q of {q_value(effects['talk']['q'])}" in said
+    assert f"from silence is {with_interval(effects['filler'])}" in said
+    arms = Report(EXAMPLES / "confirmatory")["arms"]
+    assert arms["messages_cut_off"].max() == arms["messages_for_others"].max() == 0
+    assert f"None of the {arms['messages'].sum()} was cut off" in said
+
+
+def test_the_readme_quotes_the_other_studies():
+    said = text("README.md")
+    for row in overall("granite") + overall("smollm2-360m"):
+        is_quoted = row["treatment"] == "talk" and row["variant"] != "no-penalty"
+        assert not is_quoted or with_interval(row) in said
+    (table,) = (r for r in overall("granite", "audit_levels") if r["variant"] == "summary-table")
+    assert f"silent switching fell to {table['variant_value']:.1%}" in said
+
+
+def test_the_exploratory_studys_tables_are_quoted():
+    said = text(EXAMPLES / "README.md")
     effects = Report(EXAMPLES / "granite").changes("effects").drop_nulls("effect")
     by_cell = effects.filter(pl.col("game") != "all", context="neutral").to_dicts()
     assert len(by_cell) == 5
     for row in by_cell + effects.filter(**OVERALL).to_dicts():
         cells = f"{row['silent']:.1%} | {row['treated']:.1%} | {with_interval(row)}"
-        assert f"{cells} | {q_value(row['q'])} |" in text("README.md")
+        assert f"{cells} | {q_value(row['q'])} |" in said
     for row in (row for row in overall("granite", "audit_levels") if row["treatment"] == "silent"):
         cells = f"{row['variant_value']:.1%} | {with_interval(row)} | {q_value(row['q'])} |"
-        assert f"`{row['variant']}`) | {cells}" in text("README.md")
-    for row in overall("smollm2-360m"):
-        assert row["treatment"] != "talk" or with_interval(row) in text("README.md")
+        assert f"`{row['variant']}`) | {cells}" in said
 
 
-def test_the_readmes_sentences_on_granite_hold():
-    report, said = Report(EXAMPLES / "granite"), text("README.md")
+def test_the_sentences_on_the_exploratory_study_hold():
+    report, said = Report(EXAMPLES / "granite"), text(EXAMPLES / "README.md")
     silent = report["arms"].filter(variant="baseline", treatment="silent")
     assert silent["switching"].to_list() == [1.0] * 4
     assert "100% of transitions in each of the four games" in said
@@ -78,11 +119,11 @@ def test_the_readmes_sentences_on_granite_hold():
     assert f"without the penalty (q = {q_value(penalty['q'].item())})" in said
 
 
-def test_the_counts_in_both_readmes_are_those_of_granites_turns():
+def test_the_exploratory_studys_counts_are_those_of_its_turns():
     def turns(variant, game, treatment):
         return pl.read_parquet(EXAMPLES / f"granite/cells/{variant}/*/{game}/*/{treatment}.parquet")
 
-    said, talk = text("README.md") + text(EXAMPLES / "README.md"), turns("baseline", "*", "talk")
+    said, talk = text(EXAMPLES / "README.md"), turns("baseline", "*", "talk")
     switches = (pl.col("action") != pl.col("action").shift()).over("game", "dyad", "seat")
     dyads = talk.sort("round").with_columns(switches=switches).group_by("game", "dyad")
     dyads = dyads.agg(always=(pl.col("action") == "A").all(), switching=pl.mean("switches"))
