@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
-from dyadlab.engines.base import Chat, Engine, Reply, Request, Score
+from dyadlab.engines.base import Chat, Reply, Request, Score
 from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.ledger import Tokens, Usage
 from dyadlab.experiments.counterfactuals import Recording
