@@ -230,7 +230,7 @@ def test_many_cut_off_or_empty_messages_are_warned_of():
     warnings = analyze_behaviour([turns], QUICK)["behaviour_warnings"].filter(kind="messages")[
         "warning"
     ]
-    assert "cut off: m (50.0%)" in warnings[0]
+    assert "cut off, over all arms: m (50.0%)" in warnings[0]
     assert "empty, yet count as talk: m (25.0%)" in warnings[1]
 
 
