@@ -1,8 +1,8 @@
-# The paper's three experiments on a small real model. They have no prediction.
+# The paper's three experiments on two small real models. They have no prediction.
 # reports/example/experiments/ holds the result.
 study: experiments
 seed: 20270101
-models: [smollm2-360m]
+models: [smollm2-360m, smollm2-1.7b]
 games: [prisoners_dilemma]
 contexts: [neutral, business, social]
 dyads: 4
