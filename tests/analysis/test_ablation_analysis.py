@@ -27,15 +27,15 @@ def arm(layer, name, dyads, label_mass=0.9):
     ]
 
 
-def analyzed(folder, clean, learned, label_mass=0.9, random=None, failed_dyads="keep"):
+def analyzed(folder, clean, learned, label_mass=0.9, random=None, failed_dyads="keep", slope=1.0):
     rows = arm(0, "clean", clean) + arm(2, "learned", learned, label_mass)
     rows += arm(2, "mean", clean) + arm(2, "random_1", random or clean)
     rows += arm(2, "random_2", random or clean)
     steering = pl.DataFrame(
         CELL
         | {"dyad": 0, "seat": 0, "round": 1, "condition": "c", "layer": 2}
-        | {"direction": direction, "strength": strength, "margin": strength}
-        for direction in ("learned", "random")
+        | {"direction": direction, "strength": strength, "margin": rise * strength}
+        for direction, rise in {"learned": slope, "random_1": -0.1, "random_2": 0.1}.items()
         for strength in (-1.0, 1.0)
     )
     gaps = steering.with_columns(gap_mean=0.0, gap_max=0.0)
@@ -97,3 +97,17 @@ def test_a_change_is_the_directions_own_only_beyond_the_random_control(
     folder, learned, random, claim
 ):
     assert claim in analyzed(folder, STILL, learned, random=random)[1]
+
+
+@pytest.mark.parametrize(
+    ("slope", "claim"),
+    [
+        (5.0, "toward A at layer 2. The largest difference, at layer 2, is +5.00 [+2.80, +7.20]"),
+        (-5.0, "toward B at layer 2"),
+        (0.1, "the test can't tell whether adding the direction in M moves the choice"),
+    ],
+)
+def test_the_finding_says_which_way_steering_went(folder, slope, claim):
+    # By hand: 12.706 × the random slopes' deviation of 0.1414 × √(1 + 1/2) is 2.20.
+    report, _, _ = analyzed(folder, STILL, STILL, slope=slope)
+    assert claim in list(findings(report))[1]

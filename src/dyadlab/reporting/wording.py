@@ -65,11 +65,14 @@ def q_value(q: float) -> str:
     return "<0.001" if q < 0.001 else f"{ceil(round(1000 * q, 6)) / 1000:.3f}"
 
 
+def q_note(q: float | None) -> str:
+    return "" if q is None else f" (q = {q_value(q)})".replace("= <", "< ")
+
+
 def with_q(row: Row, measure: Measure = switching, name: str = "effect", q: str = "q") -> str:
     """Write an effect with its q, since its interval is not corrected for the other tests."""
     points = " points" if measure.is_share else ""
-    note = "" if row[q] is None else f" (q = {q_value(row[q])})".replace("= <", "< ")
-    return with_interval(row, name, *precision(measure)) + points + note
+    return with_interval(row, name, *precision(measure)) + points + q_note(row[q])
 
 
 def in_sentence(title: str) -> str:

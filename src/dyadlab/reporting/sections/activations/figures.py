@@ -40,7 +40,7 @@ def steering(report: Report) -> Figure:
         marks.estimates(below, rows, "effect", rows["layer"], grey, 1, verdict="verdict")
         above.set_title(labels.heading(report, variant, model=model, game=game, width=40))
         _label_layers(above, below, rows["layer"])
-    grid[0, 0].set_ylabel("Slope of logit(A) − logit(B)\n(per direction added)")
+    grid[0, 0].set_ylabel("Slope toward A\n(logits)")
     grid[1, 0].set_ylabel("Learned − random")
     labels.legend(figure, {**styles, **labels.FILLED}, columns=1 + len(groups))
     return figure

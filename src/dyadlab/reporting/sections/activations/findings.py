@@ -4,28 +4,62 @@ import polars as pl
 
 from dyadlab.analysis.inference.verdicts import PASSING
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.wording import listing, model_of, number, with_q
+from dyadlab.reporting.wording import Row, listing, model_of, number, q_note, with_interval, with_q
 from dyadlab.results import MODEL_GAME
 
 
 def findings(report: Report) -> Iterator[str]:
-    table = report["layers"].filter(outcome="switching").drop_nulls("effect")
+    table = report["layers"].drop_nulls("effect")
     for _, rows in table.group_by(MODEL_GAME, maintain_order=True):
-        clean = rows.filter(control="clean")
-        ranked = clean.sort(pl.col("effect").abs(), descending=True, maintain_order=True)
-        for top in ranked.head(1).iter_rows(named=True):
-            removing = f"removing the direction in {model_of(report, top)}"
-            text = (
-                f"In {report.title('game', top['game'])}, {_changes(removing, clean)}. "
-                f"{_against_random(clean, rows.filter(control='random'))}"
-                f"The largest estimate, at layer {top['layer']}, is {with_q(top)}"
-            )
-            if top["n_without_errors"] < top["n"]:
-                text += (
-                    f", or {number(top['effect_without_errors'])} in the "
-                    f"{top['n_without_errors']} of {top['n']} pairs that had no unusable answer"
-                )
-            yield text + "."
+        switching = rows.filter(outcome="switching")
+        if "clean" in switching["control"]:
+            yield _ablation(report, switching)
+        if len(slopes := rows.filter(outcome="slope")):
+            yield _steering(report, slopes)
+
+
+def _ablation(report: Report, rows: pl.DataFrame) -> str:
+    clean = rows.filter(control="clean")
+    top = _largest(clean)
+    removing = f"removing the direction in {model_of(report, top)}"
+    text = (
+        f"In {report.title('game', top['game'])}, {_changes(removing, clean)}. "
+        f"{_against_random(clean, rows.filter(control='random'))}"
+        f"The largest estimate, at layer {top['layer']}, is {with_q(top)}"
+    )
+    if top["n_without_errors"] < top["n"]:
+        text += (
+            f", or {number(top['effect_without_errors'])} in the "
+            f"{top['n_without_errors']} of {top['n']} pairs that had no unusable answer"
+        )
+    return text + "."
+
+
+def _steering(report: Report, slopes: pl.DataFrame) -> str:
+    top = _largest(slopes)
+    adding = f"adding the direction in {model_of(report, top)}"
+    if moves := _passed(slopes, positive="toward A", negative="toward B"):
+        claim = f"{adding} moved the choice further than random directions do: {moves}"
+    else:
+        claim = f"the test can't tell whether {adding} moves the choice further than a random one"
+    return (
+        f"In {report.title('game', top['game'])}, {claim}. The largest difference, at layer "
+        f"{top['layer']}, is {with_interval(top, scale=1, digits=2)} logits{q_note(top['q'])}."
+    )
+
+
+def _largest(rows: pl.DataFrame) -> Row:
+    ranked = rows.sort(pl.col("effect").abs(), descending=True, maintain_order=True)
+    return ranked.row(0, named=True)
+
+
+def _passed(rows: pl.DataFrame, **words: str) -> str:
+    """Name the layers that have each verdict, after the words for it."""
+    return ", and ".join(
+        f"{phrase} at {_layers(layers)}"
+        for verdict, phrase in words.items()
+        if len(layers := rows.filter(verdict=verdict)["layer"])
+    )
 
 
 def _layers(layers: pl.Series) -> str:
@@ -35,14 +69,9 @@ def _layers(layers: pl.Series) -> str:
 def _changes(removing: str, clean: pl.DataFrame) -> str:
     if not clean["p"].count():
         return f"{removing} could not be tested, for lack of pairs"
-    changes = [
-        f"{verb} switching at {_layers(passed)}"
-        for verb, verdict in (("raised", "positive"), ("lowered", "negative"))
-        if len(passed := clean.filter(verdict=verdict)["layer"])
-    ]
-    if not changes:
-        return f"the test can't tell whether {removing} changes switching at any layer"
-    return f"{removing} {', and '.join(changes)}"
+    if changes := _passed(clean, positive="raised switching", negative="lowered switching"):
+        return f"{removing} {changes}"
+    return f"the test can't tell whether {removing} changes switching at any layer"
 
 
 def _against_random(clean: pl.DataFrame, random: pl.DataFrame) -> str:
