@@ -102,7 +102,7 @@ def test_a_change_is_the_directions_own_only_beyond_the_random_control(
 @pytest.mark.parametrize(
     ("slope", "claim"),
     [
-        (5.0, "toward A at layer 2. The largest difference, at layer 2, is +5.00 [+2.80, +7.20]"),
+        (5.0, "toward A at layer 2. The clearest difference, at layer 2, is +5.00 [+2.80, +7.20]"),
         (-5.0, "toward B at layer 2"),
         (0.1, "the test can't tell whether adding the direction in M moves the choice"),
     ],

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from itertools import pairwise
 
 import polars as pl
@@ -17,6 +18,7 @@ EXAMPLES = ROOT / "reports/example"
 OVERALL = {"model": "all", "game": "all", "context": "all"}
 TURNS = {
     "confirmatory": "cells",
+    "experiments": "cells",
     "granite": "cells",
     "smollm2-window": "cells",
     "smollm2-360m": "tables/transcripts.csv",
@@ -144,6 +146,49 @@ def test_the_examples_readme_quotes_the_tables():
         assert f"| {bold}{effect}{bold} {interval} |" in page.read_text()
     for arm in Report(EXAMPLES / "smollm2-window")["arms"].to_dicts():
         assert f"| {100 * arm['switching']:.1f} |" in text(page)
+
+
+@pytest.mark.parametrize("model", ["smollm2-360m", "smollm2-1.7b"])
+def test_the_three_experiments_are_quoted(model):
+    report, said = Report(EXAMPLES / "experiments"), text(EXAMPLES / "README.md")
+    pooled = OVERALL | {"model": model}
+    layers = report["layers"].filter(model=model)
+    slope = layers.filter(outcome="slope").sort("p").row(0, named=True)
+    for rows in (
+        report.changes("effects").filter(**pooled),
+        report.changes("message_replay").filter(**pooled, condition="partner_as_partner"),
+        report["history_message"].filter(**pooled),
+        layers.filter(layer=slope["layer"], control="clean"),
+    ):
+        assert f"| {with_interval(rows.row(named=True))} |" in said
+    steered = with_interval(slope, scale=1, digits=2)
+    assert f"| {steered} at {slope['layer']} of" in said
+    passes = slope["verdict"] == "positive"
+    assert (steered in text("README.md")) == (f"(q = {q_value(slope['q'])})" in said) == passes
+
+
+def test_removing_the_smaller_models_direction_moved_its_policy_and_no_choice():
+    played = EXAMPLES / "experiments/activations/baseline/smollm2-360m/prisoners_dilemma"
+    clean, ablated = (pl.read_parquet(played / f"{name}.parquet") for name in ("clean", "layer_24"))
+    pairs = ablated.filter(arm="learned").join(clean, ["context", "dyad", "seat", "round"])
+    assert pairs["action"].to_list() == pairs["action_right"].to_list()
+    moved = (pairs["p_a"] - pairs["p_a_right"]).abs().mean()
+    assert f"chance of A by {100 * moved:.1f} points" in text(EXAMPLES / "README.md")
+
+
+@pytest.mark.slow
+def test_the_experiments_tables_are_made_again_with_no_model(folder):
+    call("dyadlab", "init", "study", cwd=folder)
+    study, published = folder / "study", EXAMPLES / "experiments"
+    for rows in ("cells", "replay", "activations"):
+        shutil.copytree(published / rows, study / "results/experiments" / rows)
+    tables = [f"tables/{name}.csv" for name in ("message_replay", "history_message", "layers")]
+    targets = [f"reports/experiments/{table}" for table in tables]
+    config = str(ROOT / "config/experiments.yaml")
+    call("snakemake", "--cores", "1", "--configfile", config, "--", *targets, cwd=study)
+    assert not (study / "models").exists()
+    for table, target in zip(tables, targets):
+        assert_frame_equal(pl.read_csv(study / target), pl.read_csv(published / table))
 
 
 def test_the_larger_games_figures_are_plain_means_of_their_turns():

@@ -4,7 +4,7 @@ import polars as pl
 
 from dyadlab.analysis.inference.verdicts import PASSING
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.wording import Row, listing, model_of, number, q_note, with_interval, with_q
+from dyadlab.reporting.wording import listing, model_of, number, q_note, with_interval, with_q
 from dyadlab.results import MODEL_GAME
 
 
@@ -20,7 +20,8 @@ def findings(report: Report) -> Iterator[str]:
 
 def _ablation(report: Report, rows: pl.DataFrame) -> str:
     clean = rows.filter(control="clean")
-    top = _largest(clean)
+    ranked = clean.sort(pl.col("effect").abs(), descending=True, maintain_order=True)
+    top = ranked.row(0, named=True)
     removing = f"removing the direction in {model_of(report, top)}"
     text = (
         f"In {report.title('game', top['game'])}, {_changes(removing, clean)}. "
@@ -36,21 +37,16 @@ def _ablation(report: Report, rows: pl.DataFrame) -> str:
 
 
 def _steering(report: Report, slopes: pl.DataFrame) -> str:
-    top = _largest(slopes)
+    top = slopes.sort("p", nulls_last=True, maintain_order=True).row(0, named=True)
     adding = f"adding the direction in {model_of(report, top)}"
     if moves := _passed(slopes, positive="toward A", negative="toward B"):
         claim = f"{adding} moved the choice further than random directions do: {moves}"
     else:
         claim = f"the test can't tell whether {adding} moves the choice further than a random one"
     return (
-        f"In {report.title('game', top['game'])}, {claim}. The largest difference, at layer "
+        f"In {report.title('game', top['game'])}, {claim}. The clearest difference, at layer "
         f"{top['layer']}, is {with_interval(top, scale=1, digits=2)} logits{q_note(top['q'])}."
     )
-
-
-def _largest(rows: pl.DataFrame) -> Row:
-    ranked = rows.sort(pl.col("effect").abs(), descending=True, maintain_order=True)
-    return ranked.row(0, named=True)
 
 
 def _passed(rows: pl.DataFrame, **words: str) -> str:
