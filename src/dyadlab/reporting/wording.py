@@ -65,8 +65,13 @@ def q_value(q: float) -> str:
     return "<0.001" if q < 0.001 else f"{ceil(round(1000 * q, 6)) / 1000:.3f}"
 
 
+def q_statement(q: float) -> str:
+    """Write `q = 0.022` or `q < 0.001`."""
+    return f"q = {q_value(q)}".replace("= <", "< ")
+
+
 def q_note(q: float | None) -> str:
-    return "" if q is None else f" (q = {q_value(q)})".replace("= <", "< ")
+    return "" if q is None else f" ({q_statement(q)})"
 
 
 def with_q(row: Row, measure: Measure = switching, name: str = "effect", q: str = "q") -> str:

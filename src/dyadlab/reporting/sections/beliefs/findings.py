@@ -4,7 +4,7 @@ from dyadlab.analysis.inference.verdicts import PASSING
 from dyadlab.analysis.measuring.measure import Measure
 from dyadlab.analysis.measuring.measures import mean_action, rate_a
 from dyadlab.analysis.report import Report
-from dyadlab.reporting.wording import Row, in_sentence, level, model_of, q_value, with_q
+from dyadlab.reporting.wording import Row, in_sentence, level, model_of, q_statement, with_q
 from dyadlab.results import CELL
 from dyadlab.study.games.moves import ONLY_MOVE
 
@@ -49,7 +49,7 @@ def findings(report: Report) -> Iterator[str]:
 def _accuracy(row: Row, test: Row) -> str:
     words = {"positive": "better than", "negative": "worse than"}
     compared = words.get(test["verdict"], "not shown to differ from")
-    q = "" if test["q"] is None else f", q = {q_value(test['q'])}".replace("= <", "< ")
+    q = "" if test["q"] is None else f", {q_statement(test['q'])}"
     return (
         f"That belief's Brier score of {row['brier']:.3f} is {compared} the base rate's "
         f"({row['base_rate_brier']:.3f}{q})."
