@@ -106,11 +106,14 @@ def _on_recordings(
 
 def _replays() -> dict[str, Callable[..., object]]:
     study = Study.load()
+    messages = message_conditions(study.conditions)
+    histories = history_conditions(study.message_pairs("neutral"))
     experiments = {
-        "replay": message_conditions(study.conditions),
-        "replay_history": history_conditions(study.message_pairs("neutral")),
+        "replay": [messages],
+        "replay_history": [histories],
+        "replay_both": [messages, histories],
     }
-    return {name: partial(score_recordings, conditions=c) for name, c in experiments.items()}
+    return {name: partial(score_recordings, experiments=c) for name, c in experiments.items()}
 
 
 def _ours(setup: Setup, weights: Path, open: Callable[..., Engine] = llama_engine) -> Engine:

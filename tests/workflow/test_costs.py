@@ -1,9 +1,11 @@
 """The estimates of `dyadlab check`, against what docs/performance.md has measured on an H100."""
 
 import pytest
-from support.studies import make_cell
+from support.studies import make_cell, make_study
 
+from dyadlab.stages import BEHAVIOUR
 from dyadlab.stages.costs import play_cost
+from dyadlab.study.config import Runtime
 
 
 @pytest.mark.parametrize(
@@ -19,5 +21,15 @@ from dyadlab.stages.costs import play_cost
 )
 def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
     cell = make_cell(**{"dyads": 100, "rounds": 10, "message_tokens": 36} | config)
-    estimate = play_cost([cell], 100).work_seconds("transformers", gpu=True)
+    estimate = play_cost([cell], 100, Runtime()).work_seconds("transformers", gpu=True)
     assert estimate / 100 == pytest.approx(seconds_per_dyad, rel=0.3)
+
+
+def test_the_memory_asked_for_follows_the_batch_size():
+    def memory_mb(**engine):
+        job = next(BEHAVIOUR.jobs(make_study(models="granite3.3-8b", dyads=100, engine=engine)))
+        return job.cost.memory_mb("llama.cpp", gpu=False)
+
+    eight_dyads = memory_mb() - memory_mb(batch_size=8)
+    assert eight_dyads > 100
+    assert memory_mb(batch_size=32) - memory_mb() == pytest.approx(2 * eight_dyads, abs=3)

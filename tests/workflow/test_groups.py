@@ -44,6 +44,13 @@ def rows_alone(study, jobs):
     return rows
 
 
+def assert_as_alone(jobs, alone):
+    """Play is the same to the last bit. The two replays share passes, which round otherwise."""
+    for job, rows in zip(jobs, alone, strict=True):
+        is_play = job.rule == "simulate"
+        assert_frame_equal(job.result.read()[0], rows, check_exact=is_play, abs_tol=1e-3)
+
+
 @pytest.fixture
 def loads(monkeypatch):
     """The name of each model that is loaded."""
@@ -68,8 +75,7 @@ def test_one_load_gives_every_variant_and_replay_what_it_gets_alone(tiny, loads,
     assert len(loads) == len(jobs) == 6
     run_group(jobs, study.config.engine, Machine("cpu"), gpu=False)
     assert len(loads) == 7
-    for job, rows in zip(jobs, alone):
-        assert job.result.read()[0].equals(rows)
+    assert_as_alone(jobs, alone)
 
 
 def test_two_models_that_play_each_other_are_each_loaded_once(tiny, loads):
@@ -81,7 +87,7 @@ def test_two_models_that_play_each_other_are_each_loaded_once(tiny, loads):
     loads.clear()
     run_group(jobs, study.config.engine, Machine("cpu"), gpu=False)
     assert loads == ["qwen", "gemma"]
-    assert [job.result.read()[0].rows() for job in jobs] == [rows.rows() for rows in alone]
+    assert_as_alone(jobs, alone)
     assert list(jobs[-1].result.metadata()["blocks"][0]["engines"]) == ["qwen"]
 
 
@@ -147,9 +153,33 @@ def test_whole_cells_of_one_treatment_fill_a_gpus_batch(config, gpu, sizes):
     assert [len(batch) for batch in batches(jobs, study.config.engine, gpu)] == sizes
 
 
+def test_the_two_replays_of_a_cell_share_a_batch_wherever_they_stand():
+    study = make_study(contexts=["neutral", "team"])
+    jobs = sorted(REPLAY.jobs(study), key=lambda job: job.result.path.name)
+    folders = [
+        [job.result.path.parent.name for job in batch]
+        for batch in batches(jobs, study.config.engine, gpu=False)
+    ]
+    assert folders == [["neutral"] * 2, ["team"] * 2]
+
+
 def run_with(engine, jobs, monkeypatch, **options):
     monkeypatch.setattr(Job, "runner", lambda *_: StandInRunner(engine))
     run_group(jobs, make_study().config.engine, Machine(), gpu=True, **options)
+
+
+def test_replays_score_the_played_prompts_once_and_repeat_nothing_that_is_stored(monkeypatch):
+    study = make_study(treatments="talk", dyads=2, rounds=3, synthetic=True)
+    run_with(StandIn(), list(BEHAVIOUR.jobs(study)), monkeypatch)
+    jobs, decisions = list(REPLAY.jobs(study)), 2 * 2 * 3
+    run_with(engine := StandIn(), jobs, monkeypatch)
+    assert len(engine.requests) == (7 + 4) * decisions  # the played prompt is among the seven
+    for job in jobs:
+        job.result.path.unlink()
+    shutil.rmtree(Store(jobs[1].result.digest).folder)
+    run_with(engine := StandIn(), jobs, monkeypatch)
+    assert len(engine.requests) == (1 + 4) * decisions
+    assert [job.result.read()[0].height for job in jobs] == [7 * decisions, 4 * decisions]
 
 
 def test_memory_shrinks_a_shared_batch_and_a_kill_keeps_every_finished_block(monkeypatch):

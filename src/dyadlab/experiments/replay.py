@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from dyadlab.engines.base import Engine, Request, Score, softmax
+from dyadlab.engines.base import Chat, Engine, Request, Score, softmax
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
     Decision,
@@ -50,32 +50,43 @@ def score_recordings(
     recordings: Sequence[Recording],
     tick: Tick = lambda: None,
     *,
-    conditions: Counterfactuals,
-) -> pl.DataFrame:
-    """Return a row for each recorded decision and condition, with the policy under it.
+    experiments: Sequence[Counterfactuals],
+) -> list[pl.DataFrame]:
+    """Return each experiment's policies: a row for each recorded decision and condition.
 
     A dyad for which a server left any policy out has no rows, since all are compared.
     """
-    rows, spoiled = [], {}
+    rows: list[list[dict[str, object]]] = [[] for _ in experiments]
+    spoiled = {}
     for decisions in decisions_by_round(recordings):
-        played = [decision.played() for decision in decisions]
-        asked = {name: list(map(ask, decisions)) for name, ask in conditions.items()}
-        # In the order of their text, so that each shares the most with the one before.
-        changed = sorted((n for n in asked if asked[n] != played), key=lambda n: asked[n][0].chat)
-        scores = {name: engine.score(asked[name]) for name in changed}
+        asked = [
+            (table, name, tuple(map(ask, decisions)))
+            for table, conditions in zip(rows, experiments)
+            for name, ask in conditions.items()
+        ]
+        changed = {requests for *_, requests in asked} - {tuple(d.played() for d in decisions)}
+        scores = {requests: engine.score(requests) for requests in sorted(changed, key=_by_text)}
         # The played prompt comes last: the next round goes on from it.
         as_played = score_as_played(engine, decisions)
-        for name in conditions:
-            for decision, score, actual in zip(decisions, scores.get(name, as_played), as_played):
+        for table, name, requests in asked:
+            for decision, score, actual in zip(
+                decisions, scores.get(requests, as_played), as_played
+            ):
                 if error := score.error or actual.error:
                     spoiled[decision.unit] = error
                 else:
-                    rows.append(_row(name, decision, score, actual))
+                    table.append(_row(name, decision, score, actual))
         tick()
-    frame = pl.DataFrame(rows, pl.Schema({**SCORES, "unit": pl.String()}))
     for unit, error in spoiled.items():
         log.warning("The dyad %s is left out of the replay: %s", unit, error)
-    return frame.filter(~pl.col("unit").is_in(list(spoiled))).sort(DECISION, maintain_order=True)
+    frames = (pl.DataFrame(table, pl.Schema({**SCORES, "unit": pl.String()})) for table in rows)
+    is_whole = ~pl.col("unit").is_in(list(spoiled))
+    return [frame.filter(is_whole).sort(DECISION, maintain_order=True) for frame in frames]
+
+
+def _by_text(requests: Sequence[Request]) -> list[tuple[int, Chat]]:
+    """Order conditions so that each shares the most with the one before."""
+    return [(len(request.chat), request.chat) for request in requests]
 
 
 def _row(condition: str, decision: Decision, score: Score, as_played: Score) -> dict[str, object]:
@@ -92,18 +103,24 @@ def _row(condition: str, decision: Decision, score: Score, as_played: Score) -> 
     return row
 
 
-def replay(result: ResultFile, cell: Cell, conditions: Counterfactuals, runner: Runner) -> None:
-    recordings, weights = load_recordings(result.sources[0], cell, result.dyads)
+def replay(
+    cell: Cell, experiments: Sequence[tuple[ResultFile, Counterfactuals]], runner: Runner
+) -> None:
+    """Make each experiment's result. Done together, they evaluate each history only once."""
+    conditions_of, first = dict(experiments), experiments[0][0]
+    recordings, weights = load_recordings(first.sources[0], cell, first.dyads)
     if not recordings:
-        result.write(pl.DataFrame(schema=SCORES), [])
+        for result in conditions_of:
+            result.write(pl.DataFrame(schema=SCORES), [])
         return
 
-    def work(batch: list[Recording], tick: Tick) -> pl.DataFrame:
-        return score_recordings(runner.engines[cell.name.model], batch, tick, conditions=conditions)
+    def work(batch: list[Recording], results: list[ResultFile], tick: Tick) -> list[pl.DataFrame]:
+        engine, chosen = runner.engines[cell.name.model], [conditions_of[r] for r in results]
+        return score_recordings(engine, batch, tick, experiments=chosen)
 
-    rows, blocks = runner.complete(
-        f"{result.path.stem} {cell.name}",
-        Store(result.digest),
+    scored = runner.complete_arms(
+        f"{' and '.join(result.path.stem for result in conditions_of)} {cell.name}",
+        {result: Store(result.digest) for result in conditions_of},
         {recording.unit: recording for recording in recordings},
         [cell],
         [ModelFiles(cell.name.model, cell.models[cell.name.model])],
@@ -111,4 +128,5 @@ def replay(result: ResultFile, cell: Cell, conditions: Counterfactuals, runner: 
         check=partial(check_weights, weights),
         spare=SPARE_TOKENS,
     )
-    result.write(rows, blocks)
+    for result, (rows, blocks) in scored.items():
+        result.write(rows, blocks)

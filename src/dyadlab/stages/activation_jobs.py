@@ -124,7 +124,8 @@ class ActivationJobs:
         ablation = Ablation(self.closed_loop_cells, results, self.directions.result, controls)
         arms = 2 + controls if layer else 1
         work = partial(ablation.play, layer)
-        cost = play_cost(self.closed_loop_cells, self.chosen.dyads, arms)._replace(arms=arms)
+        cost = play_cost(self.closed_loop_cells, self.chosen.dyads, self.study.config.engine, arms)
+        cost = cost._replace(arms=arms)
         job = self._torch_job(rule, results[layer], work, cost, partial(ablation.stores, layer))
         return job._replace(sharing=Sharing(self.name, ablation.play_together, layer, dyads=0))
 
@@ -156,4 +157,6 @@ class ActivationJobs:
         )
 
     def _cost(self, passes: float) -> Cost:
-        return scoring_cost(self.closed_loop_cells, self.chosen.dyads, passes)
+        return scoring_cost(
+            self.closed_loop_cells, self.chosen.dyads, self.study.config.engine, passes
+        )

@@ -49,7 +49,7 @@ def simulate_job(study: Study, *names: str) -> Job:
         result,
         partial(simulate, result, cell, study.config),
         playing_engine(study),
-        play_cost([cell], result.dyads),
+        play_cost([cell], result.dyads, study.config.engine),
         group=playing_group(cell),
         ledger=ledger_of(study),
         rehearsal=Rehearsal(cell),

@@ -11,6 +11,7 @@ from dyadlab.experiments.runner import largest_batch
 from dyadlab.game.probe import estimate_tokens, longest_chat, thought_tokens
 from dyadlab.models.locations import ModelFiles
 from dyadlab.study.cell import Cell
+from dyadlab.study.config import Runtime
 
 # These are fitted to docs/performance.md, and tests/workflow/test_costs.py holds them to it.
 # Tokens a second for each billion parameters:
@@ -38,6 +39,7 @@ class Cost(NamedTuple):
     budgeted: float = 0  # the share of the tokens that lies in messages and thoughts
     steps: int = 0  # of decoding, for one batch
     seats: int = 2  # that a model fills in a dyad
+    batch_size: int | None = None  # if the config sets one
     left: float = 1  # the share of the work that is not yet stored
 
     @property
@@ -58,7 +60,8 @@ class Cost(NamedTuple):
 
     def _chats(self, gpu: bool) -> int:
         """Count the chats in the largest batch that the job would take."""
-        return self.seats * min(self.dyads * self.arms, largest_batch(gpu, self.arms))
+        largest = self.batch_size or largest_batch(gpu, self.arms)
+        return self.seats * min(self.dyads * self.arms, largest)
 
     def _cache_mb(self, chats: int) -> float:
         return chats * self.chat_tokens * self._token_bytes / 1e6
@@ -128,7 +131,7 @@ class Cost(NamedTuple):
         return ceil((10 + self._billions + work) * 2.0 ** (attempt - 1))
 
 
-def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
+def play_cost(cells: Sequence[Cell], dyads: int, runtime: Runtime, passes: float = 1) -> Cost:
     """Return the most that playing these dyads `passes` times takes. Equal chats make it less."""
     chats = [longest_chat(cell, 0) for cell in cells]
     lengths = [estimate_tokens(chat) + spare for chat, spare in chats]
@@ -158,9 +161,10 @@ def play_cost(cells: Sequence[Cell], dyads: int, passes: float = 1) -> Cost:
         steps=round(
             (talking_rounds * settings.message_tokens + thoughts) * rounds / settings.rounds
         ),
+        batch_size=runtime.batch_size,
     )
 
 
-def scoring_cost(cells: Sequence[Cell], dyads: int, passes: float) -> Cost:
+def scoring_cost(cells: Sequence[Cell], dyads: int, runtime: Runtime, passes: float) -> Cost:
     """Return the cost of `passes` over recorded chats, in which nothing is written."""
-    return play_cost(cells, dyads, passes)._replace(steps=0)
+    return play_cost(cells, dyads, runtime, passes)._replace(steps=0)

@@ -1,7 +1,7 @@
 """Doing a group's jobs in one process, so that a model is loaded once and batches are full."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, suppress
 
 from dyadlab.engines.memory import Machine
@@ -15,27 +15,24 @@ from dyadlab.study.config import Runtime
 log = logging.getLogger("dyadlab")
 
 
-def batches(jobs: Sequence[Job], runtime: Runtime, gpu: bool) -> Iterator[list[Job]]:
-    """Yield the jobs in their order, with neighbours that can share a batch in one list.
+def batches(jobs: Sequence[Job], runtime: Runtime, gpu: bool) -> list[list[Job]]:
+    """Return the jobs in their order, but with each in the last batch of its kind, if it fits.
 
     Cells share only on a GPU. A CPU gains little, and there a cell's rows stay the same to the
-    last bit whatever else the study holds.
+    last bit whatever other cells the study holds.
     """
     room = (runtime.batch_size or largest_batch(gpu, arms=1)) if gpu else 0
-    batch: list[Job] = []
+    made: list[list[Job]] = []
+    last_of: dict[Hashable, list[Job]] = {}
     for job in jobs:
-        if batch and not _can_join(job, batch, room):
-            yield batch
-            batch = []
-        batch.append(job)
-    if batch:
-        yield batch
-
-
-def _can_join(job: Job, batch: list[Job], room: int) -> bool:
-    shares = [each.sharing for each in (*batch, job) if each.sharing]
-    is_alike = len(shares) > len(batch) and shares[0].kind == shares[-1].kind
-    return is_alike and sum(share.dyads for share in shares) <= room
+        batch = last_of.get(job.sharing.kind) if job.sharing else None
+        if batch and sum(each.sharing.dyads for each in (*batch, job) if each.sharing) <= room:
+            batch.append(job)
+            continue
+        made.append([job])
+        if job.sharing:
+            last_of[job.sharing.kind] = made[-1]
+    return made
 
 
 def run_group(
@@ -47,8 +44,9 @@ def run_group(
     leader = next((job for job in jobs if job.engine), jobs[0])
     runner = leader.runner(runtime, machine)
     for batch in batches(jobs, runtime, gpu):
-        if len(ready := [job for job in batch if _is_ready(job)]) > 1:
-            _share(ready, runner)
+        ready = [job for job in batch if _is_ready(job)]
+        if len(unstored := [job for job in ready if job.remaining_cost().left]) > 1:
+            _share(unstored, runner)
         for job in filter(_is_ready, ready):
             try:
                 with running(job.result):

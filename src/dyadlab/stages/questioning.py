@@ -52,7 +52,7 @@ class Questioner(NamedTuple):
             min(getattr(study.config, self.name).dyads, source.dyads),
             (source,),
         )
-        cost = scoring_cost([cell], result.dyads, passes=2)
+        cost = scoring_cost([cell], result.dyads, study.config.engine, passes=2)
         cost = cost._replace(models=[ModelFiles(name.model, cell.models[name.model])])
         return Job(
             self.rule,

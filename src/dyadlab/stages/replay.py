@@ -23,7 +23,15 @@ from dyadlab.reporting.sections.replay.findings import findings, methods
 from dyadlab.stages.behaviour import played
 from dyadlab.stages.costs import scoring_cost
 from dyadlab.stages.play_checks import check_can_be_scored
-from dyadlab.stages.stage import Job, Stage, Tables, not_in_study, playing_engine, playing_group
+from dyadlab.stages.stage import (
+    Job,
+    Sharing,
+    Stage,
+    Tables,
+    not_in_study,
+    playing_engine,
+    playing_group,
+)
 from dyadlab.study.cell import CellName
 from dyadlab.study.study import Study
 
@@ -120,16 +128,19 @@ def rescore_job(
         min(study.config.replay.dyads, source.dyads),
         (source,),
     )
-    cost = scoring_cost([cell], result.dyads, passes=1 + len(conditions) / 3)
+    cost = scoring_cost([cell], result.dyads, study.config.engine, passes=1 + len(conditions) / 3)
+    # Each reply of a server is paid for, and none would be saved by sharing.
+    sharing = Sharing(("replay", name), partial(replay, cell), (result, conditions), dyads=0)
     return Job(
         "rescore",
         result,
-        partial(replay, result, cell, conditions),
+        partial(replay, cell, [(result, conditions)]),
         playing_engine(study),
         cost._replace(models=[ModelFiles(model, cell.models[model])]),  # not the opponent
         group=playing_group(cell),
+        sharing=None if cell.models[model].url else sharing,
         ledger=ledger_of(study),
-        rehearsal=Rehearsal(cell, partial(score_recordings, conditions=conditions)),
+        rehearsal=Rehearsal(cell, partial(score_recordings, experiments=[conditions])),
     )
 
 

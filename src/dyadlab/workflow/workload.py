@@ -61,8 +61,7 @@ def _seconds_in_groups(
 ) -> float:
     """Return the time on one H100. `loaded` holds the groups whose start has been counted."""
     seconds = 0.0
-    by_kind = sorted(jobs, key=lambda job: str(job.sharing and job.sharing.kind))
-    for batch in batches(by_kind, runtime, gpu=True):
+    for batch in batches(jobs, runtime, gpu=True):
         group, library = batch[0].group, batch[0].expected_library(gpu=True)
         cost = joint_cost(batch)
         seconds += cost.work_seconds(library, gpu=True)
