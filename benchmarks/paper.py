@@ -20,6 +20,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from benchmarks.random_model import SHAPES, random_model
@@ -129,15 +130,21 @@ def estimated(paper: Study) -> dict[str, float]:
 
 
 def on_cluster(paper: Study, study: Study, work: Counter[str], scale: float) -> dict[str, Any]:
-    """Project a cluster's GPU time: every job starts up, and only one layer's arms share work."""
+    """Project a cluster's GPU time: every job starts up, and shares no work with another."""
     layers = [job for job in ACTIVATIONS.jobs(study) if job.rule == "ablate"]
     layer = alone(layers[len(layers) // 4])  # halfway up the first of the two models
+    pair = list(REPLAY.jobs(study))[:2]  # the experiments of one cell
+    together = sum(map(seconds_of_work, pair))
+    replays = list(map(alone, pair))
     cell = alone(next(BEHAVIOUR.jobs(study)))
     stages = (BEHAVIOUR, REPLAY, ACTIVATIONS)
     starts = sum(bool(job.engine) for stage in stages for job in stage.jobs(paper))
-    seconds = starts * (cell["start"] + layer["start"]) / 2
-    seconds += work.total() - work["ablate"] + len(layers) * layer["work"] * scale
-    timed_alone = {"cell": cell, "layer": layer}
+    apart = dict(work) | {
+        "ablate": len(layers) * layer["work"] * scale,
+        "rescore": work["rescore"] * sum(each["work"] for each in replays) / together,
+    }
+    seconds = starts * mean(each["start"] for each in (cell, layer, *replays)) + sum(apart.values())
+    timed_alone = {"cell": cell, "layer": layer, "replays": replays}
     return {"alone": timed_alone, "projected_cluster_minutes": round(seconds / 60, 1)}
 
 
