@@ -3,26 +3,36 @@
 import pytest
 from support.studies import make_cell, make_study
 
+from dyadlab.files import BUNDLED
 from dyadlab.stages import BEHAVIOUR
 from dyadlab.stages.costs import play_cost
 from dyadlab.study.config import Runtime
+from dyadlab.study.study import Study
+from dyadlab.workflow.workload import workload
 
 
 @pytest.mark.parametrize(
     ("config", "seconds_per_dyad"),
     [
-        ({"models": "qwen2.5-7b"}, 0.075),
+        ({"models": "qwen2.5-7b"}, 0.077),
         ({"models": "falcon3-7b"}, 0.082),
         ({"models": "granite3.3-8b"}, 0.10),
-        ({"models": "gemma2-9b"}, 0.16),
-        ({"models": "qwen2.5-7b", "rounds": 40}, 0.39),
-        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.40),
+        ({"models": "gemma2-9b"}, 0.17),
+        ({"models": "qwen2.5-7b", "rounds": 40}, 0.41),
+        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.41),
     ],
 )
 def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
     cell = make_cell(**{"dyads": 100, "rounds": 10, "message_tokens": 36} | config)
     estimate = play_cost([cell], 100, Runtime()).work_seconds("transformers", gpu=True)
     assert estimate / 100 == pytest.approx(seconds_per_dyad, rel=0.3)
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_papers_estimates_are_within_30_percent_of_the_benchmark():
+    stages = list(workload(Study.load([BUNDLED / "config/paper.yaml"])))
+    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(49.4, rel=0.3)
+    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(210, rel=0.3)
 
 
 def test_the_memory_asked_for_follows_the_batch_size():

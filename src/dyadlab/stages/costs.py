@@ -24,6 +24,7 @@ _H100_STEP_SECONDS = 0.00045  # for each billion parameters
 _H100_CACHE_RATE = 2.6e12  # bytes a second
 _H100_BYTES = 80e9
 _STARTING = {"llama.cpp": 3, "transformers": 12}  # seconds, until a process's model is loaded
+_STARTING_ALONE = 10  # seconds more for a cluster's job: its own Snakemake, and no overlap
 _BUDGET_USED = 0.75  # by a message or a thought, on average
 _GPU_SCRATCH = 4e9  # bytes, for CUDA itself and a pass
 
@@ -100,9 +101,11 @@ class Cost(NamedTuple):
         cache = self.cached_tokens * max(h.cache_bytes for h in headers)
         return (dequantized if sixteen_bits else stored) + _GPU_SCRATCH + cache / HEADROOM
 
-    def start_seconds(self, engine: Library | None) -> float:
+    def start_seconds(self, engine: Library | None, on_cluster: bool = False) -> float:
         """Return the time from a process's start until its models are loaded, if it needs them."""
-        return _STARTING[engine] if engine and self._billions and self.tokens_left else 0
+        if not (engine and self._billions and self.tokens_left):
+            return 0
+        return _STARTING[engine] + on_cluster * _STARTING_ALONE
 
     def work_seconds(self, engine: Library | None, gpu: bool) -> float:
         """Return the time on one H100 or on one core, without loading or any server's time."""

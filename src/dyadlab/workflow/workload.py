@@ -53,7 +53,7 @@ def workload(study: Study) -> Iterator[Workload]:
 
 def _seconds_alone(cost: Cost, library: Library | None) -> float:
     """Return a job's time on a cluster's H100, where it loads its model for itself."""
-    return cost.start_seconds(library) + cost.work_seconds(library, gpu=True)
+    return cost.start_seconds(library, on_cluster=True) + cost.work_seconds(library, gpu=True)
 
 
 def _seconds_in_groups(
