@@ -8,12 +8,15 @@ from support.studies import make_study, with_local_model
 from support.tiny_models import write_model
 
 from dyadlab.engines import libraries
+from dyadlab.engines.memory import Machine
 from dyadlab.experiments.auto_backend import choose_library
 from dyadlab.experiments.store import Store
 from dyadlab.models.fetch import fetch
 from dyadlab.models.locations import local_models
 from dyadlab.models.prepare import prepare
-from dyadlab.stages import BEHAVIOUR
+from dyadlab.stages import BEHAVIOUR, REPLAY
+from dyadlab.stages.group import run_group
+from dyadlab.study.config import Runtime
 
 pytestmark = pytest.mark.usefixtures("folder")
 LLAMA, TORCH = "llama.cpp", "transformers"
@@ -63,7 +66,27 @@ def test_a_cell_is_finished_on_the_backend_that_began_it(tiny, gpu_for, caplog, 
     assert "is finished on it" in caplog.text
 
 
-def test_unless_that_backend_cant_use_the_gpu_that_was_asked_for(tiny, gpu_for, caplog):
+def test_so_is_each_of_a_cells_replays(tiny):
+    def jobs_for(dyads):
+        config = {"dyads": 2, "rounds": 2, "treatments": "talk", "replay": {"dyads": dyads}}
+        study = make_study(**with_local_model(tiny["qwen"], synthetic=True, **config))
+        for files in local_models(study):
+            fetch(files)
+            prepare(files)
+        return [*BEHAVIOUR.jobs(study), *REPLAY.jobs(study)]
+
+    for job, library in zip(jobs_for(dyads=1), (LLAMA, LLAMA, TORCH), strict=True):
+        job._replace(engine=library).run(Runtime())
+    _, *replays = jobs_for(dyads=2)
+    run_group(replays, Runtime(), Machine(), gpu=False)
+    for job, library in zip(replays, (LLAMA, TORCH)):
+        blocks = job.result.metadata()["blocks"]
+        assert [block["engines"]["tiny"]["engine"] for block in blocks] == [library] * 2
+
+
+def test_a_cell_changes_backend_if_its_own_cant_use_the_gpu_that_was_asked_for(
+    tiny, gpu_for, caplog
+):
     gpu_for()
     job = play(tiny["qwen"])[0]
     gpu_for(TORCH)

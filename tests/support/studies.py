@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from dyadlab.analysis.report import Report
 from dyadlab.engines.base import Reply, Score
@@ -119,3 +120,10 @@ def run(study, engine, *stages):
             job.work(StandInRunner(engine))
         analyze_stage(study, stage)
     return Report(study.report)
+
+
+def assert_same_rows(jobs, frames):
+    """Compare play to the last bit. Replays that share their passes differ by rounding."""
+    for job, rows in zip(jobs, frames, strict=True):
+        is_play = job.rule == "simulate"
+        assert_frame_equal(job.result.read()[0], rows, check_exact=is_play, abs_tol=1e-3)

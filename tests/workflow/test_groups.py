@@ -5,12 +5,13 @@ Weights are random. In most tests the engine runs on the CPU, in batches formed 
 
 import contextlib
 import shutil
+from collections import Counter
 
 import polars as pl
 import pytest
 import torch
 from polars.testing import assert_frame_equal
-from support.studies import StandIn, StandInRunner, make_study, with_local_model
+from support.studies import StandIn, StandInRunner, assert_same_rows, make_study, with_local_model
 
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
@@ -44,13 +45,6 @@ def rows_alone(study, jobs):
     return rows
 
 
-def assert_as_alone(jobs, alone):
-    """Play is the same to the last bit. The two replays share passes, which round otherwise."""
-    for job, rows in zip(jobs, alone, strict=True):
-        is_play = job.rule == "simulate"
-        assert_frame_equal(job.result.read()[0], rows, check_exact=is_play, abs_tol=1e-3)
-
-
 @pytest.fixture
 def loads(monkeypatch):
     """The name of each model that is loaded."""
@@ -75,7 +69,7 @@ def test_one_load_gives_every_variant_and_replay_what_it_gets_alone(tiny, loads,
     assert len(loads) == len(jobs) == 6
     run_group(jobs, study.config.engine, Machine("cpu"), gpu=False)
     assert len(loads) == 7
-    assert_as_alone(jobs, alone)
+    assert_same_rows(jobs, alone)
 
 
 def test_two_models_that_play_each_other_are_each_loaded_once(tiny, loads):
@@ -87,7 +81,7 @@ def test_two_models_that_play_each_other_are_each_loaded_once(tiny, loads):
     loads.clear()
     run_group(jobs, study.config.engine, Machine("cpu"), gpu=False)
     assert loads == ["qwen", "gemma"]
-    assert_as_alone(jobs, alone)
+    assert_same_rows(jobs, alone)
     assert list(jobs[-1].result.metadata()["blocks"][0]["engines"]) == ["qwen"]
 
 
@@ -169,17 +163,20 @@ def run_with(engine, jobs, monkeypatch, **options):
 
 
 def test_replays_score_the_played_prompts_once_and_repeat_nothing_that_is_stored(monkeypatch):
-    study = make_study(treatments="talk", dyads=2, rounds=3, synthetic=True)
-    run_with(StandIn(), list(BEHAVIOUR.jobs(study)), monkeypatch)
-    jobs, decisions = list(REPLAY.jobs(study)), 2 * 2 * 3
-    run_with(engine := StandIn(), jobs, monkeypatch)
-    assert len(engine.requests) == (7 + 4) * decisions  # the played prompt is among the seven
-    for job in jobs:
-        job.result.path.unlink()
-    shutil.rmtree(Store(jobs[1].result.digest).folder)
-    run_with(engine := StandIn(), jobs, monkeypatch)
-    assert len(engine.requests) == (1 + 4) * decisions
-    assert [job.result.read()[0].height for job in jobs] == [7 * decisions, 4 * decisions]
+    def jobs_for(dyads):
+        config = {"dyads": 3, "rounds": 3, "replay": {"dyads": dyads}, "synthetic": True}
+        study = make_study(treatments="talk", **config)
+        return [*BEHAVIOUR.jobs(study), *REPLAY.jobs(study)]
+
+    play, messages, _ = jobs_for(dyads=1)
+    run_with(StandIn(), [play, messages], monkeypatch)
+    _, *replays = jobs_for(dyads=3)
+    run_with(engine := StandIn(), replays, monkeypatch)
+    # The played prompt is among Experiment 1's seven, and Experiment 2 has four more.
+    asked = Counter(request.place.dyad for request in engine.requests)
+    assert asked == {0: (1 + 4) * 6, 1: (7 + 4) * 6, 2: (7 + 4) * 6}
+    assert [job.result.read()[0].height for job in replays] == [7 * 18, 4 * 18]
+    assert {block["batch_size"] for block in replays[1].result.metadata()["blocks"]} == {3}
 
 
 def test_memory_shrinks_a_shared_batch_and_a_kill_keeps_every_finished_block(monkeypatch):

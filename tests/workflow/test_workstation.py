@@ -11,6 +11,7 @@ import sys
 import polars as pl
 import pytest
 from support.running import TINY, call, configure, jobs_in
+from support.studies import assert_same_rows
 
 from dyadlab.stages import BEHAVIOUR, REPLAY
 from dyadlab.study.config import Runtime
@@ -294,11 +295,11 @@ def test_one_process_gives_the_results_of_separate_jobs_and_leaves_nothing_to_re
     logs = [log for log in study.glob("results/s/logs/**/*.log") if "to do" in log.read_text()]
     assert logs == [study / "results/s/logs/models/tiny/play-1.log"]
     assert "Nothing to be done" in call("snakemake", *files, cwd=study)
-    together = [pl.read_parquet(file).rows() for file in files]
+    together = [pl.read_parquet(file) for file in files]
     shutil.rmtree(study / "results")
     for job in jobs:
         job.run(Runtime(threads=1))
-    assert [pl.read_parquet(file).rows() for file in files] == together
+    assert_same_rows(jobs, together)
 
 
 @pytest.mark.slow

@@ -21,6 +21,16 @@ def blocks_of_arms(units: Sequence[str], lacking: Units, size: int) -> list[Unit
     ]
 
 
+def blocks_of_arms_in_turn(units: Sequence[str], lacking: Units, size: int) -> list[Units]:
+    """Return blocks of `size` units, for arms that take turns on them. None does a unit again."""
+    lacked = {store: set(missing) for store, missing in lacking.items()}
+    due: dict[tuple[Store, ...], list[str]] = {}
+    for unit in units:
+        if stores := tuple(store for store in lacked if unit in lacked[store]):
+            due.setdefault(stores, []).append(unit)
+    return [dict.fromkeys(stores, block) for stores in due for block in _chunks(due[stores], size)]
+
+
 def blocks_of_cells(lacking: Units, size: int) -> list[Units]:
     """Return blocks that are filled from one cell after another."""
     due = [(store, unit) for store, missing in lacking.items() for unit in missing]

@@ -6,6 +6,7 @@ from functools import partial
 import polars as pl
 
 from dyadlab.engines.base import Chat, Engine, Request, Score, softmax
+from dyadlab.experiments.auto_backend import begun_on
 from dyadlab.experiments.counterfactuals import (
     CROSSINGS,
     Decision,
@@ -85,7 +86,10 @@ def score_recordings(
 
 
 def _by_text(requests: Sequence[Request]) -> list[tuple[int, Chat]]:
-    """Order conditions so that each shares the most with the one before."""
+    """Order conditions so that each shares the most with the one before.
+
+    Experiment 2's chats have fewer turns, and part sooner from the played one, so they go first.
+    """
     return [(len(request.chat), request.chat) for request in requests]
 
 
@@ -108,6 +112,11 @@ def replay(
 ) -> None:
     """Make each experiment's result. Done together, they evaluate each history only once."""
     conditions_of, first = dict(experiments), experiments[0][0]
+    stores = {result: Store(result.digest) for result in conditions_of}
+    if len(stores) > 1 and len(begun_on(stores.values())) > 1:  # a batch goes to one backend
+        for experiment in experiments:
+            replay(cell, [experiment], runner)
+        return
     recordings, weights = load_recordings(first.sources[0], cell, first.dyads)
     if not recordings:
         for result in conditions_of:
@@ -120,13 +129,14 @@ def replay(
 
     scored = runner.complete_arms(
         f"{' and '.join(result.path.stem for result in conditions_of)} {cell.name}",
-        {result: Store(result.digest) for result in conditions_of},
+        stores,
         {recording.unit: recording for recording in recordings},
         [cell],
         [ModelFiles(cell.name.model, cell.models[cell.name.model])],
         work,
         check=partial(check_weights, weights),
         spare=SPARE_TOKENS,
+        in_turn=True,
     )
     for result, (rows, blocks) in scored.items():
         result.write(rows, blocks)

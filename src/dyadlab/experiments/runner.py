@@ -19,7 +19,13 @@ from dyadlab.engines.server.kept import KeptReplies
 from dyadlab.engines.server.ledger import Ledger
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.auto_backend import choose_library
-from dyadlab.experiments.blocks import Units, blocks_of_arms, blocks_of_cells, count_units
+from dyadlab.experiments.blocks import (
+    Units,
+    blocks_of_arms,
+    blocks_of_arms_in_turn,
+    blocks_of_cells,
+    count_units,
+)
 from dyadlab.experiments.store import Store, Weights
 from dyadlab.game.parsing import RULE_VERSIONS
 from dyadlab.game.probe import longest_chat
@@ -49,12 +55,13 @@ class _Task(NamedTuple):
 
     title: str
     wanted: Units
+    dyads: int  # in a batch that held all of them
     cells: Sequence[Cell]
     models: Sequence[ModelFiles]
     blocks: Callable[[Units, int], list[Units]]  # from what is lacking, and the batch size
     work: BlockWork
     before_work: Callable[[], None]
-    arms: int = 1
+    arms: int = 1  # that play side by side
     spare: int = 0
 
 
@@ -128,17 +135,22 @@ class Runner:
         check: Callable[[Weights], None] = lambda weights: None,
         spare: int = 0,
         before_work: Callable[[], None] = lambda: None,
+        in_turn: bool = False,
     ) -> dict[A, tuple[pl.DataFrame, list[Metadata]]]:
-        """Do as `complete`, for arms that have a store each and do the same units together."""
+        """Do as `complete`, for arms that have a store each and do the same units together.
+
+        Arms that work `in_turn` use the same chats, and so need no more room than one does.
+        """
         arm_of = {store: arm for arm, store in stores.items()}
 
         def do(block: Units, tick: Tick) -> list[pl.DataFrame]:
             items = [units[unit] for unit in next(iter(block.values()))]
             return work(items, [arm_of[store] for store in block], tick)
 
-        names = list(units)
-        wanted, blocks = dict.fromkeys(arm_of, names), partial(blocks_of_arms, names)
-        task = _Task(title, wanted, cells, models, blocks, do, before_work, len(stores), spare)
+        names, arms = list(units), 1 if in_turn else len(stores)
+        wanted, dyads = dict.fromkeys(arm_of, names), arms * len(names)
+        blocks = partial(blocks_of_arms_in_turn if in_turn else blocks_of_arms, names)
+        task = _Task(title, wanted, dyads, cells, models, blocks, do, before_work, arms, spare)
         with self._filled(task, check):
             return {arm: store.read(names) for arm, store in stores.items()}
 
@@ -153,7 +165,8 @@ class Runner:
         before_work: Callable[[], None],
     ) -> list[tuple[pl.DataFrame, list[Metadata]]]:
         """Do as `complete`, for cells that have a store and units each, and share their batches."""
-        task = _Task(title, wanted, cells, models, blocks_of_cells, work, before_work)
+        dyads = count_units(wanted)
+        task = _Task(title, wanted, dyads, cells, models, blocks_of_cells, work, before_work)
         with self._filled(task, check):
             return [store.read(units) for store, units in wanted.items()]
 
@@ -222,7 +235,7 @@ class Runner:
         on_cpu = any(engine.provenance().get("gpu") is False for engine in self.engines.values())
         largest = self.runtime.batch_size or largest_batch(not on_cpu, task.arms)
         # Sized for all units and arms, so that a resumed job forms the same batches.
-        size = min(count_units(task.wanted), self._limits.get(_kind(task), largest))
+        size = min(task.dyads, self._limits.get(_kind(task), largest))
         if size >= task.arms:
             size -= size % task.arms  # so that a dyad's arms stay together
         self._size = size

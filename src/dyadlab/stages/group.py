@@ -44,9 +44,8 @@ def run_group(
     leader = next((job for job in jobs if job.engine), jobs[0])
     runner = leader.runner(runtime, machine)
     for batch in batches(jobs, runtime, gpu):
-        ready = [job for job in batch if _is_ready(job)]
-        if len(unstored := [job for job in ready if job.remaining_cost().left]) > 1:
-            _share(unstored, runner)
+        if len(ready := [job for job in batch if _is_ready(job)]) > 1:
+            _share(ready, runner)
         for job in filter(_is_ready, ready):
             try:
                 with running(job.result):

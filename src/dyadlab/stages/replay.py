@@ -129,7 +129,6 @@ def rescore_job(
         (source,),
     )
     cost = scoring_cost([cell], result.dyads, study.config.engine, passes=1 + len(conditions) / 3)
-    # Each reply of a server is paid for, and none would be saved by sharing.
     sharing = Sharing(("replay", name), partial(replay, cell), (result, conditions), dyads=0)
     return Job(
         "rescore",
@@ -138,7 +137,7 @@ def rescore_job(
         playing_engine(study),
         cost._replace(models=[ModelFiles(model, cell.models[model])]),  # not the opponent
         group=playing_group(cell),
-        sharing=None if cell.models[model].url else sharing,
+        sharing=None if cell.models[model].url else sharing,  # a server's lapse would spoil both
         ledger=ledger_of(study),
         rehearsal=Rehearsal(cell, partial(score_recordings, experiments=[conditions])),
     )
