@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from itertools import pairwise
+from statistics import mean
 
 import polars as pl
 import pytest
@@ -86,6 +87,36 @@ def test_the_details_of_the_confirmatory_study_hold():
     arms = Report(EXAMPLES / "confirmatory")["arms"]
     assert arms["messages_cut_off"].max() == arms["messages_for_others"].max() == 0
     assert f"None of the {arms['messages'].sum()} was cut off" in said
+
+
+def granites_replay(experiment, condition):
+    """Return the mean chance that two adjacent choices differ, by hand from the replay's rows."""
+    rows = pl.read_parquet(EXAMPLES / f"confirmatory/replay/*/*/*/*/{experiment}.parquet")
+    agents = rows.filter(condition=condition).sort("round").group_by("dyad", "seat").agg("p_a")
+    assert agents["p_a"].list.len().to_list() == [10] * 16
+    return mean(p * (1 - q) + q * (1 - p) for own in agents["p_a"] for p, q in pairwise(own))
+
+
+def test_granites_replays_are_quoted_and_follow_from_their_rows():
+    report, said = Report(EXAMPLES / "confirmatory"), text(EXAMPLES / "README.md")
+    rows = {row["condition"]: row for row in report.changes("message_replay").to_dicts()}
+    message, content = rows["partner_as_partner"], rows["content"]
+    real = granites_replay("message_replay", "partner_as_partner")
+    for row, control in ((message, "none"), (content, "dummy_partner")):
+        assert row["effect"] == pytest.approx(real - granites_replay("message_replay", control))
+    (crossed,) = report["history_message"].filter(game="all").to_dicts()
+    after_a, after_b = (
+        granites_replay("history_message", f"after_{action}_self_prioritizing")
+        - granites_replay("history_message", f"after_{action}_mutual_benefit")
+        for action in "ab"
+    )
+    assert crossed["effect"] == pytest.approx((after_a - after_b) / 2)
+    assert {row["verdict"] for row in (*rows.values(), crossed)} == {"inconclusive"}
+    assert all(f"| {with_interval(row)} |" in said for row in (message, content, crossed))
+    assert all(with_interval(row) in text("README.md") for row in (message, crossed))
+    gaps = report["replay_strata"].row(0, named=True)
+    assert f"lay {gaps['gap_mean']:.3f} from" in said
+    assert f"and {gaps['gap_max']:.2f} at most" in said
 
 
 def test_the_readme_quotes_the_other_studies():
