@@ -1,15 +1,15 @@
 """What a job will ask of servers, found by playing it against a stand-in that counts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
-from dyadlab.engines.base import Chat, Reply, Request, Score
+from dyadlab.engines.base import Chat, Engine, Reply, Request, Score
 from dyadlab.engines.server.labels import beginning_others
 from dyadlab.engines.server.ledger import Tokens, Usage
 from dyadlab.experiments.counterfactuals import Recording
-from dyadlab.experiments.questioning import Ask
+from dyadlab.experiments.runner import Tick
 from dyadlab.game.loop import play
 from dyadlab.game.probe import estimate_tokens
 from dyadlab.study.cell import Cell
@@ -25,7 +25,7 @@ class Rehearsal(NamedTuple):
     """A job's requests: those of playing a cell, or of a `follow_up` on its recorded dyads."""
 
     cell: Cell
-    follow_up: Ask | None = None
+    follow_up: Callable[[Engine, Sequence[Recording], Tick], object] | None = None
 
     def usage(self, dyads: int) -> dict[str, Usage]:
         """Return what so many dyads will use of each served model, without its cost."""
