@@ -66,7 +66,7 @@ def test_a_study_on_slurm_survives_a_kill_and_equals_a_local_run(tmp_path, tiny)
     # On one machine the replays share batches, as the ablation's arms do, and so round otherwise.
     for name in [name for name in here if re.match(SHARED, name)]:
         frames = (pl.read_csv(tables.pop(name).encode()) for tables in (there, here))
-        assert_frame_equal(*frames, rel_tol=0, abs_tol=1e-3)
+        assert_frame_equal(*frames, rel_tol=0, abs_tol=1e-5 if "ablation" in name else 1e-3)
     assert there == here
 
     def rules(lines):
