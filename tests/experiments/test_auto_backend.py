@@ -4,16 +4,13 @@ import shutil
 
 import pytest
 from support.running import TINY, call, configure, jobs_in
-from support.studies import make_study, with_local_model
+from support.studies import jobs_of, make_study, with_local_model
 from support.tiny_models import write_model
 
 from dyadlab.engines import libraries
 from dyadlab.engines.memory import Machine
 from dyadlab.experiments.auto_backend import choose_library
 from dyadlab.experiments.store import Store
-from dyadlab.models.fetch import fetch
-from dyadlab.models.locations import local_models
-from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR, REPLAY
 from dyadlab.stages.group import run_group
 from dyadlab.study.config import Runtime
@@ -31,10 +28,7 @@ def play(path, dyads=1, **engine):
     """Return the cell's job, and the library of each of its blocks."""
     config = {"dyads": dyads, "rounds": 2, "treatments": "silent", "synthetic": True}
     study = make_study(**with_local_model(path, engine=engine, **config))
-    for files in local_models(study):
-        fetch(files)
-        prepare(files)
-    (job,) = BEHAVIOUR.jobs(study)
+    (job,) = jobs_of(study, BEHAVIOUR)
     job.run(study.config.engine)
     return job, [block["engines"]["tiny"]["engine"] for block in job.result.metadata()["blocks"]]
 
@@ -70,10 +64,7 @@ def test_so_is_each_of_a_cells_replays(tiny):
     def jobs_for(dyads):
         config = {"dyads": 2, "rounds": 2, "treatments": "talk", "replay": {"dyads": dyads}}
         study = make_study(**with_local_model(tiny["qwen"], synthetic=True, **config))
-        for files in local_models(study):
-            fetch(files)
-            prepare(files)
-        return [*BEHAVIOUR.jobs(study), *REPLAY.jobs(study)]
+        return jobs_of(study, BEHAVIOUR, REPLAY)
 
     for job, library in zip(jobs_for(dyads=1), (LLAMA, LLAMA, TORCH), strict=True):
         job._replace(engine=library).run(Runtime())

@@ -14,6 +14,9 @@ from dyadlab.experiments.runner import Runner
 from dyadlab.experiments.simulate import turns_frame
 from dyadlab.files import BUNDLED, digest
 from dyadlab.game.loop import play
+from dyadlab.models.fetch import fetch
+from dyadlab.models.locations import local_models
+from dyadlab.models.prepare import prepare
 from dyadlab.stages import STAGES, stages_of
 from dyadlab.study.catalogue import resource_sources
 from dyadlab.study.config import Runtime
@@ -127,3 +130,11 @@ def assert_same_rows(jobs, frames):
     for job, rows in zip(jobs, frames, strict=True):
         is_play = job.rule == "simulate"
         assert_frame_equal(job.result.read()[0], rows, check_exact=is_play, abs_tol=1e-3)
+
+
+def jobs_of(study, *stages):
+    """Prepare the study's local models, and return these stages' jobs."""
+    for files in local_models(study):
+        fetch(files)
+        prepare(files)
+    return [job for stage in stages for job in stage.jobs(study)]

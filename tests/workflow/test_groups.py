@@ -11,29 +11,26 @@ import polars as pl
 import pytest
 import torch
 from polars.testing import assert_frame_equal
-from support.studies import StandIn, StandInRunner, assert_same_rows, make_study, with_local_model
+from support.studies import (
+    StandIn,
+    StandInRunner,
+    assert_same_rows,
+    jobs_of,
+    make_study,
+    with_local_model,
+)
 
 from dyadlab.engines.memory import Machine
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments import runner
 from dyadlab.experiments.status import state
 from dyadlab.experiments.store import Store
-from dyadlab.models.fetch import fetch
-from dyadlab.models.locations import local_models
-from dyadlab.models.prepare import prepare
 from dyadlab.stages import BEHAVIOUR, REPLAY
 from dyadlab.stages.group import batches, run_group
 from dyadlab.stages.stage import Job
 
 pytestmark = pytest.mark.usefixtures("folder")
 SMALL_CELLS = {"contexts": ["neutral", "team", "social"], "treatments": "talk", "synthetic": True}
-
-
-def jobs_of(study, *stages):
-    for files in local_models(study):
-        fetch(files)
-        prepare(files)
-    return [job for stage in stages for job in stage.jobs(study)]
 
 
 def rows_alone(study, jobs):
