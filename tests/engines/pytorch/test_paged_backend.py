@@ -103,7 +103,7 @@ def test_early_prompts_are_evaluated_before_later_ones_are_tokenized_and_only_on
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_so_it_does_on_a_gpu(tiny):
-    """Steps of up to 64 chats replay one graph, so even their rounding is the same."""
+    """Steps of up to 40 chats replay one graph, so even their rounding is the same."""
     engine = transformers_engine("tiny", tiny["qwen"], Settings(), Machine("gpu"))
     requests = [ask(f"Write {n}", n, "message", 5 + n) for n in range(40)]
     replies = []

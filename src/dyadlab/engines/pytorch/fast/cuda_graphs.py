@@ -14,7 +14,7 @@ from dyadlab.engines.pytorch.pack import Pack, layout
 from dyadlab.engines.pytorch.paged_cache import PagedCache
 from dyadlab.engines.pytorch.transfer import to_device
 
-_ROWS = 64  # a matrix product is about as fast for fewer
+_ROWS = 40  # measured on an H100, where cuBLAS takes a third longer for 192 rows than for 200
 
 
 class _Step(NamedTuple):
@@ -24,7 +24,7 @@ class _Step(NamedTuple):
 
 
 class StepGraphs:
-    """A graph for each multiple of 64 chats, captured when it is first needed."""
+    """A graph for each multiple of 40 chats, captured when it is first needed."""
 
     def __init__(self, cache: PagedCache) -> None:
         self.cache = cache

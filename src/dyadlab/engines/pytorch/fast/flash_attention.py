@@ -20,7 +20,8 @@ _LOG2_E = tl.constexpr(1.4426950408889634)  # the GPU's exponential is to the ba
 
 class _Tiling(NamedTuple):
     queries: int
-    keys: int  # a page is a whole number of such tiles
+    keys: int  # cached ones; a page is a whole number of such tiles
+    new_keys: int  # the feed's own
     warps: int
     stages: int
 
@@ -29,11 +30,12 @@ def _tiling(size: int, decoding: bool) -> _Tiling:
     """Choose what was fastest on an H100.
 
     A tile's address is itself loaded, so it takes five stages to fetch one tile during another.
+    A step's one new key gets the smallest tile, which leaves registers for more programs at once.
     """
     keys = min(PAGE_TOKENS, _TILE_NUMBERS // size)
     if decoding:
-        return _Tiling(queries=16, keys=keys, warps=4, stages=5)
-    return _Tiling(queries=64, keys=keys, warps=4, stages=5 if size <= 128 else 3)
+        return _Tiling(queries=16, keys=keys, new_keys=16, warps=4, stages=5)
+    return _Tiling(queries=64, keys=keys, new_keys=keys, warps=4, stages=5 if size <= 128 else 3)
 
 
 def flash_attention(
@@ -67,6 +69,7 @@ def flash_attention(
             PAGE=PAGE_TOKENS,
             QUERIES=tiling.queries,
             KEYS=tiling.keys,
+            NEW_KEYS=tiling.new_keys,
             num_warps=tiling.warps,
             num_stages=tiling.stages,
         )
@@ -84,7 +87,7 @@ def _attend(
     projected, keys, values, result, table, pages, pages_per_slot, scale, keep,
     DECODING: tl.constexpr, WINDOW: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr,
     SHARING: tl.constexpr, ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr,
-    QUERIES: tl.constexpr, KEYS: tl.constexpr,
+    QUERIES: tl.constexpr, KEYS: tl.constexpr, NEW_KEYS: tl.constexpr,
 ):  # fmt: skip
     """Attend for a tile of one feed's queries and one head of keys, with ROWS rows to a token."""
     feed, head, first = table + 4 * tl.program_id(2), tl.program_id(1), QUERIES * tl.program_id(0)
@@ -118,8 +121,8 @@ def _attend(
     new_keys = projected + offset * stride + (heads + head) * SIZE + across
     new_values = new_keys + KV_HEADS * SIZE
     reached = tl.minimum(length, (first + QUERIES - 1) // ROWS + 1)
-    for begin in tl.range(0, reached, KEYS, num_stages=2):
-        new = begin + columns
+    for begin in tl.range(0, reached, NEW_KEYS, num_stages=2):
+        new = begin + tl.arange(0, NEW_KEYS)
         at, given = new[:, None] * stride, (new < length)[:, None]
         k, v = tl.load(new_keys + at, given, 0.0), tl.load(new_values + at, given, 0.0)
         behind = token[:, None] - new
@@ -133,8 +136,8 @@ def _attend(
     # The feed's first program caches it. Were that done in the loop above, Triton would give the
     # values one buffer, and on an H100 refill it while a product still reads it.
     if keep != 0 and first == 0:
-        for begin in tl.range(0, length, KEYS, num_stages=1):
-            new = (begin + columns)[:, None]
+        for begin in tl.range(0, length, NEW_KEYS, num_stages=1):
+            new = (begin + tl.arange(0, NEW_KEYS))[:, None]
             position, given = start + new, new < length
             page = tl.load(slot_pages + position // PAGE, given, 0)
             kept = ((page * KV_HEADS + head) * PAGE + position % PAGE) * SIZE + across

@@ -52,12 +52,13 @@ class FusedBlock(nn.Module):
         return stream[None]
 
 
-class _Stacked(nn.Module):
-    """Linear layers with one input, as one product."""
+class _Product(nn.Module):
+    """One or more linear layers with the same input, as one product."""
 
     def __init__(self, *layers: nn.Linear) -> None:
         super().__init__()
-        self.weight = torch.cat([layer.weight for layer in layers])
+        # Laid out input by input, which cuBLAS reads faster when it multiplies few tokens.
+        self.weight = torch.cat([layer.weight.T for layer in layers], dim=1).contiguous().T
         self.bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -67,8 +68,8 @@ class _Stacked(nn.Module):
 class _Attention(nn.Module):
     def __init__(self, original: Any) -> None:
         super().__init__()
-        self.project = _Stacked(original.q_proj, original.k_proj, original.v_proj)
-        self.output, self.layer = original.o_proj, original.layer_idx
+        self.project = _Product(original.q_proj, original.k_proj, original.v_proj)
+        self.output, self.layer = _Product(original.o_proj), original.layer_idx
         self.turned = original.config.num_attention_heads + original.config.num_key_value_heads
         self.size, self.scale = original.head_dim, original.scaling
         self.window = getattr(original, "sliding_window", None)
@@ -86,8 +87,8 @@ class _FeedForward(nn.Module):
 
     def __init__(self, original: Any, gelu: bool) -> None:
         super().__init__()
-        self.project = _Stacked(original.gate_proj, original.up_proj)
-        self.output, self.gelu = original.down_proj, gelu
+        self.project = _Product(original.gate_proj, original.up_proj)
+        self.output, self.gelu = _Product(original.down_proj), gelu
 
     def forward(self, hidden: Tensor) -> Tensor:
         return fused_kernels.gate(self.project(hidden), self.gelu)
