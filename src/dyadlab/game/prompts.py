@@ -1,6 +1,7 @@
 """The one prompt builder, for play, replay and questions alike. It arranges a view as a chat."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from dyadlab.engines.base import Chat, Message, Phase
 from dyadlab.game.messages import safe_for_any_model
@@ -18,7 +19,10 @@ class Prompter:
         speakers = [*cell.speakers(), seat] if cell.treatment.sequential else [seat]
         self._speak_earlier = speakers[: speakers.index(seat)]
         self._system = Message("system", self.narrator.system_prompt())
-        self._finished: dict[Round, list[Message]] = {}
+        self._ask_message = self._fill(self._phrases.ask_message)
+        # These recur from round to round, and a GPU is idle while prompts are built.
+        self._outcome, self._request = cache(self.narrator.outcome), cache(self.narrator.request)
+        self._finished = cache(lambda round: self._turns(round, None))
 
     def chat(self, rounds: Sequence[Round], phase: Phase) -> Chat:
         """Return the chat that asks for a message, or about the last answer of the last round."""
@@ -29,9 +33,7 @@ class Prompter:
             return (self._system, *self._summary(rounds, phase))
         chat = [self._system]
         for past in rounds[:-1]:
-            if past not in self._finished:
-                self._finished[past] = self._turns(past, None)
-            _extend(chat, self._finished[past])
+            _extend(chat, self._finished(past))
         _extend(chat, self._turns(rounds[-1], phase))
         return tuple(chat)
 
@@ -50,14 +52,14 @@ class Prompter:
         """Return the turns of a round that is in this phase, or else finished."""
         lines = self._opening(round.number)
         if round.before:
-            lines = [*self._flips(round), self.narrator.outcome(round.before), *lines]
+            lines = [*self._flips(round), self._outcome(round.before), *lines]
         earlier, later = self._heard(round)
         lines += earlier
         if phase == "message":
-            return [_user(lines, self._fill(self._phrases.ask_message))]
+            return [_user(lines, self._ask_message)]
         turns = []
         if round.sent is not None:
-            asked = _user(lines, self._fill(self._phrases.ask_message))
+            asked = _user(lines, self._ask_message)
             turns, lines = [asked, Message("assistant", self._quoted(round.sent))], []
         return turns + self._choices(lines + later, round, phase)
 
@@ -85,7 +87,7 @@ class Prompter:
         """Return the turns that lead to an action. A model's own thinking needs none."""
         if phase == "question":
             return [_user(lines, "")]
-        request = self.narrator.request(self.cell.game.choices[answer.choice], answer.seen)
+        request = self._request(self.cell.game.choices[answer.choice], answer.seen)
         if self.cell.settings.reasoning != "scratchpad":
             return [_user(lines, request)]
         think = _user(lines, self._fill(self._phrases.ask_thought))
@@ -131,7 +133,7 @@ class Prompter:
         earlier, later = self._heard(now)
         lines = [*self._table(rounds), *self._flips(now), *self._opening(now.number), *earlier]
         if phase == "message":
-            return [_user(lines, self._fill(self._phrases.ask_message))]
+            return [_user(lines, self._ask_message)]
         if now.sent is not None:
             lines.append(self._shown(ShownMessage(now.sent, self.seat, "own")))
         return self._choices(lines + later, now, phase)
