@@ -43,8 +43,10 @@ BlockWork = Callable[[Units, Tick], list[pl.DataFrame]]  # gives the rows of eac
 log = logging.getLogger("dyadlab")
 
 
-def largest_batch(gpu: bool, arms: int) -> int:
+def largest_batch(configured: int | None, gpu: bool, arms: int = 1) -> int:
     """Return the most dyads in a batch, counting each arm's. Arms share chats, so more fit."""
+    if configured:
+        return configured
     if not gpu:
         return 16  # more is no faster, and a kill would lose more
     return 128 if arms == 1 else 256
@@ -233,7 +235,7 @@ class Runner:
     def _reserve(self, task: _Task) -> int:
         """Make room in the engines, and return how many dyads fit at once, counting each arm's."""
         on_cpu = any(engine.provenance().get("gpu") is False for engine in self.engines.values())
-        largest = self.runtime.batch_size or largest_batch(not on_cpu, task.arms)
+        largest = largest_batch(self.runtime.batch_size, not on_cpu, task.arms)
         # Sized for all units and arms, so that a resumed job forms the same batches.
         size = min(task.dyads, self._limits.get(_kind(task), largest))
         if size >= task.arms:

@@ -61,7 +61,7 @@ class Cost(NamedTuple):
 
     def _chats(self, gpu: bool) -> int:
         """Count the chats in the largest batch that the job would take."""
-        largest = self.batch_size or largest_batch(gpu, self.arms)
+        largest = largest_batch(self.batch_size, gpu, self.arms)
         return self.seats * min(self.dyads * self.arms, largest)
 
     def _cache_mb(self, chats: int) -> float:

@@ -21,7 +21,7 @@ def batches(jobs: Sequence[Job], runtime: Runtime, gpu: bool) -> list[list[Job]]
     Cells share only on a GPU. A CPU gains little, and there a cell's rows stay the same to the
     last bit whatever other cells the study holds.
     """
-    room = (runtime.batch_size or largest_batch(gpu, arms=1)) if gpu else 0
+    room = largest_batch(runtime.batch_size, gpu) if gpu else 0
     made: list[list[Job]] = []
     last_of: dict[Hashable, list[Job]] = {}
     for job in jobs:
