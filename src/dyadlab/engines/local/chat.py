@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import jinja2
 import numpy as np
@@ -33,8 +33,14 @@ _SAMPLE: Chat = (
     Message("assistant", "a"),
     Message("user", "u"),
 )
-# A control token (or none, at the start), then template text and the numbers of contents.
-Piece = tuple[str, list[str | int]]
+
+
+class _Piece(NamedTuple):
+    """A stretch of the template, from one control token to the next."""
+
+    control: str  # none at the start
+    text: str  # its placeholders count from the first content in `span`
+    span: slice  # of a chat's contents
 
 
 class Vocabulary(Protocol):
@@ -67,6 +73,13 @@ def _refuse(message: str) -> NoReturn:
 def _any_of(texts: Sequence[str]) -> re.Pattern[str]:
     longest_first = sorted(texts, key=len, reverse=True)
     return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
+def _piece_of(control: str, outline: str) -> _Piece:
+    numbers = list(map(int, _CONTENT.findall(outline)))
+    first, last = min(numbers, default=0), max(numbers, default=-1)
+    text = _CONTENT.sub(lambda m: _PLACEHOLDER.format(int(m[1]) - first), outline)
+    return _Piece(control, text, slice(first, last + 1))
 
 
 def escape_markers(text: str, markers: re.Pattern[str]) -> str:
@@ -111,8 +124,8 @@ class ChatFormat:
         self._tags = {
             t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)
         }
-        self._skeletons: dict[tuple[str, ...], list[Piece] | None] = {}
-        self._pieces: dict[tuple[str, ...], bytes] = {}
+        self._skeletons: dict[tuple[str, ...], list[_Piece] | None] = {}
+        self._pieces: dict[tuple[str, str, tuple[str, ...]], bytes] = {}
         self._labels: dict[str, tuple[int, ...]] = {}
 
     def render(self, chat: Chat, thought: str | None = "") -> str:
@@ -259,29 +272,24 @@ class ChatFormat:
     def _tokenize(self, text: str) -> Tokens:
         return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
 
-    def _skeleton(self, chat: Chat) -> list[Piece] | None:
+    def _skeleton(self, chat: Chat) -> list[_Piece] | None:
         """Return the template's pieces for these roles, or None if they don't add up to it."""
         parts = ["", *self._special.split(self._outline(chat))]
-        skeleton: list[Piece] = [
-            (control, [int(p) if i % 2 else p for i, p in enumerate(_CONTENT.split(text))])
-            for control, text in zip(parts[::2], parts[1::2])
-        ]
-        pieced = self._fill(skeleton, [message.content for message in chat])
-        return (
-            skeleton if np.array_equal(pieced, self._tokenize(self._render_escaped(chat))) else None
-        )
+        skeleton = list(map(_piece_of, parts[::2], parts[1::2]))
+        pieced = self._fill(skeleton, tuple(message.content for message in chat))
+        adds_up = np.array_equal(pieced, self._tokenize(self._render_escaped(chat)))
+        return skeleton if adds_up else None
 
-    def _fill(self, skeleton: list[Piece], contents: Sequence[str]) -> Tokens:
+    def _fill(self, skeleton: list[_Piece], contents: tuple[str, ...]) -> Tokens:
         encoded = []
-        for control, parts in skeleton:
-            key = (control, *[contents[p] if isinstance(p, int) else p for p in parts])
+        for control, text, span in skeleton:
+            key = control, text, contents[span]
             if key not in self._pieces:
-                text = "".join(
-                    escape_markers(contents[p], self._markers) if isinstance(p, int) else p
-                    for p in parts
-                )
-                tokens = [self.vocabulary.special[control]] if control else []
-                tokens += self.vocabulary.tokenize(text)
-                self._pieces[key] = np.array(tokens, np.int32).tobytes()
+                self._pieces[key] = self._encode_piece(*key)
             encoded.append(self._pieces[key])
         return np.frombuffer(b"".join(encoded), np.int32)
+
+    def _encode_piece(self, control: str, text: str, contents: tuple[str, ...]) -> bytes:
+        filled = _CONTENT.sub(lambda m: escape_markers(contents[int(m[1])], self._markers), text)
+        opening = [self.vocabulary.special[control]] if control else []
+        return np.array(opening + self.vocabulary.tokenize(filled), np.int32).tobytes()
