@@ -51,9 +51,10 @@ def steer_recordings(
             requests = [d.crossed(crossing, pairs[d.turn.context]) for d in held_out]
             # In one call, so that the edits share each prompt and the layers below them.
             scores = engine.score([r._replace(edit=e) for e in edits.values() for r in requests])
+            condition = str(crossing)
             for (how, (place, unit)), score in zip(product(edits, places), scores, strict=True):
                 margin = score.logits[0] - score.logits[1]
-                rows.append([*place, str(crossing), *how, margin, unit])
+                rows.append((*place, condition, *how, margin, unit))
         tick()
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 

@@ -16,10 +16,11 @@ class Branches:
     """Feeds in a pack's order: unedited, then edited by layer. Each block runs a prefix of it."""
 
     def __init__(self, asked: Sequence[Feed], device: torch.device) -> None:
-        originals = {_text(feed): feed._replace(edit=None) for feed in asked}
+        originals = {_text(feed): feed for feed in asked}
         original_of = {text: number for number, text in enumerate(originals)}
         edited = sorted((f.edit.layer, index) for index, f in enumerate(asked) if f.edit)
-        self.feeds = [*originals.values(), *(asked[index] for _, index in edited)]
+        self.feeds = [feed._replace(edit=None) for feed in originals.values()]
+        self.feeds += [asked[index] for _, index in edited]
         # Where each feed that was asked for lies in the pack.
         self.order = [original_of[_text(feed)] for feed in asked]
         for number, (_, index) in enumerate(edited, len(originals)):
