@@ -14,12 +14,12 @@ from dyadlab.workflow.workload import workload
 @pytest.mark.parametrize(
     ("config", "seconds_per_dyad"),
     [
-        ({"models": "qwen2.5-7b"}, 0.077),
-        ({"models": "falcon3-7b"}, 0.082),
-        ({"models": "granite3.3-8b"}, 0.10),
-        ({"models": "gemma2-9b"}, 0.17),
-        ({"models": "qwen2.5-7b", "rounds": 40}, 0.41),
-        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.41),
+        ({"models": "qwen2.5-7b"}, 0.075),
+        ({"models": "falcon3-7b"}, 0.081),
+        ({"models": "granite3.3-8b"}, 0.099),
+        ({"models": "gemma2-9b"}, 0.16),
+        ({"models": "qwen2.5-7b", "rounds": 40}, 0.39),
+        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.40),
     ],
 )
 def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
@@ -31,8 +31,8 @@ def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, sec
 @pytest.mark.usefixtures("folder")
 def test_the_papers_estimates_are_within_30_percent_of_the_benchmark():
     stages = list(workload(Study.load([BUNDLED / "config/paper.yaml"])))
-    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(49.4, rel=0.3)
-    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(210, rel=0.3)
+    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(51.2, rel=0.3)
+    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(234, rel=0.3)
 
 
 def test_the_memory_asked_for_follows_the_batch_size():
