@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
+from math import ceil
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -245,11 +246,7 @@ class Runner:
             for loaded in self._loaded.values():
                 loaded.release()
         for name, engine in self.engines.items():
-            seats = max((cell.seats_of(name) for cell in task.cells), key=len)
-            chats = [longest_chat(cell, s) for cell in task.cells for s in cell.seats_of(name)]
-            chat, room = max(chats, key=lambda pair: sum(len(m.content) for m in pair[0]))
-            held = engine.reserve(size * len(seats), chat, room + task.spare)
-            self._size = size = max(1, held // len(seats))
+            self._size = size = _reserve_in(engine, name, task, size)
         return size
 
     def _do_block(
@@ -272,6 +269,18 @@ class Runner:
             "versions": _versions(),
             "parsing_versions": RULE_VERSIONS,
         }
+
+
+def _reserve_in(engine: Engine, model: str, task: _Task, size: int) -> int:
+    """Make room in one model's engine for `size` dyads or fewer, and say for how many."""
+    seats = max(len(cell.seats_of(model)) for cell in task.cells)
+    chats = [longest_chat(cell, seat) for cell in task.cells for seat in cell.seats_of(model)]
+    chat, room = max(chats, key=lambda pair: sum(len(message.content) for message in pair[0]))
+    held = max(1, engine.reserve(size * seats, chat, room + task.spare) // seats)
+    # An engine halves what doesn't fit. Room for the arms of one and a half dyads would serve only
+    # one dyad, though two may fit.
+    whole = ceil(held / task.arms) * task.arms
+    return _reserve_in(engine, model, task, whole) if held < whole < size else held
 
 
 def _store(block: Units, frames: Sequence[pl.DataFrame], provenance: Metadata) -> None:

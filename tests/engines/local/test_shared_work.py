@@ -10,11 +10,11 @@ import polars as pl
 import pytest
 import torch
 from polars.testing import assert_frame_equal
-from support.studies import StandInRunner, make_cell
+from support.studies import StandIn, StandInRunner, make_cell
 from support.tiny_models import WIDTH
 
 from dyadlab.engines.interventions import add
-from dyadlab.engines.memory import Machine
+from dyadlab.engines.memory import HEADROOM, Machine, fit_slots
 from dyadlab.errors import DyadlabError
 from dyadlab.experiments.ablation import Arm, play_arms
 from dyadlab.experiments.result_files import ResultFile
@@ -121,6 +121,16 @@ def limit_memory(monkeypatch, engine, slots):
         return logits(pack, *more)
 
     monkeypatch.setattr(engine.backend.network, "logits", limited)
+
+
+@pytest.mark.parametrize(("chats", "dyads"), [(60, 3), (59, 2), (41, 2), (39, 1)])
+def test_a_batch_that_must_shrink_keeps_whole_dyads_of_all_arms(folder, chats, dyads):
+    """A dyad of ten arms takes 20 chats. Half of three such dyads would be room for only one."""
+    engine = StandIn()
+    engine.reserve = lambda agents, *_: fit_slots(agents, 1, (chats + 0.5) / HEADROOM)
+    arms = [Arm(f"arm{number}", f"arm{number}") for number in range(10)]
+    about = ablate(engine, arms, dyads=3)[1]
+    assert {block["batch_size"] for block in about["blocks"]} == {10 * dyads}
 
 
 def test_out_of_memory_halves_the_batch_and_loses_nothing(engine, folder, monkeypatch, caplog):
