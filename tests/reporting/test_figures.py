@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import seaborn as sns
 from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.image import imread
 from synthetic_study import write_synthetic_tables
 
 from dyadlab import draw_figure
@@ -15,6 +16,7 @@ from dyadlab.analysis.inference.verdicts import PASSING
 from dyadlab.analysis.report import Report, interval, write_tables
 from dyadlab.reporting.plotting.drawing import draw, save
 from dyadlab.reporting.plotting.marks import DOTS
+from dyadlab.reporting.plotting.panels import placeholder
 from dyadlab.stages import BEHAVIOUR, FIGURES
 
 QWEN, PD = {"model": "qwen2.5-7b"}, {"game": "prisoners_dilemma"}
@@ -250,6 +252,15 @@ def test_a_figure_for_a_journal_has_its_width_and_loses_no_text(report, width, i
     figure.draw_without_rendering()
     assert -0.01 <= figure.get_tightbbox().x0 < figure.get_tightbbox().x1 <= inches + 0.01
     assert figure.axes[0].xaxis.label.get_size() > 6
+
+
+def test_a_long_line_of_text_is_whole_in_the_png(report, monkeypatch):
+    reason = "There are no effects: they need a silent arm and one more."
+    heatmap = "dyadlab.reporting.sections.behaviour.figures.heatmap"
+    monkeypatch.setattr(heatmap, lambda _: placeholder(reason))
+    save(BEHAVIOUR, "heatmap", report)
+    is_white = (imread(report.folder / "figures/heatmap.png") == 1).all(axis=(0, 2))
+    assert is_white[:10].all() and is_white[-10:].all() and not is_white.all()
 
 
 def test_the_users_matplotlibrc_wins(report, folder):

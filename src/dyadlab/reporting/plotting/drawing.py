@@ -54,8 +54,7 @@ def _fitted(
         return figure, settings
     scale = min(1, inches / max(_extent(figure, settings).width + 0.2, figure.get_figwidth()))
     if scale < 1:
-        # Small hinted text is wider at the PNG's resolution than in the layout, and would be cut.
-        settings = style(scale) | {"text.hinting": "no_hinting"}
+        settings = style(scale)
         figure = _drawn(make, report, settings, inches)
     if (points := settings["font.size"]) < _SMALLEST_POINTS:
         logging.getLogger("dyadlab").warning(

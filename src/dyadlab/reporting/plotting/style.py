@@ -31,6 +31,7 @@ _OURS: dict[Any, Any] = {
     "savefig.dpi": 200,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.hashsalt": "dyadlab",  # so that the same figure is the same file
+    "text.hinting": "no_hinting",  # hinted text is wider in a PNG than in the layout, and is cut
     "text.parse_math": False,  # a name may hold dollar signs
 }
 _SMALLER = ("xtick.labelsize", "ytick.labelsize", "legend.fontsize")
