@@ -1,5 +1,4 @@
 # Does silent Granite alternate in all of the paper's games and contexts?
-# It has not been played yet.
 study: grid
 seed: 20261231
 models: [granite3.3-8b]

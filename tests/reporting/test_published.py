@@ -119,6 +119,29 @@ def test_granites_replays_are_quoted_and_follow_from_their_rows():
     assert f"and {gaps['gap_max']:.2f} at most" in said
 
 
+def test_the_silent_grid_is_quoted_and_follows_from_its_turns():
+    said, report = text(EXAMPLES / "README.md"), Report(EXAMPLES / "grid")
+    turns = pl.read_parquet(EXAMPLES / "grid/cells/*/*/*/*/silent.parquet").sort("round")
+    assert turns["error"].is_null().all()
+    switching = (pl.col("action") != pl.col("action").shift()).mean()
+    agents = turns.group_by("game", "context", "dyad", "seat").agg(
+        pl.col("action").str.join(), switching=switching
+    )
+    cells = agents.group_by("game", "context").agg(pl.mean("switching"), pl.len())
+    assert cells["len"].to_list() == [12] * 24
+    level = report["levels"].filter(**OVERALL, measure="switching").row(0, named=True)
+    assert level["value"] == pytest.approx(agents["switching"].mean())
+    interval = f"[{100 * level['ci_low']:.1f}, {100 * level['ci_high']:.1f}]"
+    assert f"{level['value']:.1%} of transitions {interval}" in said
+    assert f"no cell was under {cells['switching'].min():.1%}" in said
+    assert f"{len(agents) // 2} dyads switched {level['value']:.1%}" in text("README.md")
+    assert f"transitions | {(agents['switching'] == 1).mean():.1%} |" in said
+    in_phase = (pl.min("switching") == 1) & (pl.n_unique("action") == 1)
+    dyads = agents.group_by("game", "context", "dyad").agg(in_phase=in_phase)
+    for game, words in (("snowdrift", "alike"), ("harmony", "Harmony")):
+        assert f"{words} | {dyads.filter(game=game)['in_phase'].mean():.1%} |" in said
+
+
 def test_the_readme_quotes_the_other_studies():
     said = text("README.md")
     for row in overall("granite") + overall("smollm2-360m"):
