@@ -276,11 +276,17 @@ def _reserve_in(engine: Engine, model: str, task: _Task, size: int) -> int:
     seats = max(len(cell.seats_of(model)) for cell in task.cells)
     chats = [longest_chat(cell, seat) for cell in task.cells for seat in cell.seats_of(model)]
     chat, room = max(chats, key=lambda pair: sum(len(message.content) for message in pair[0]))
-    held = max(1, engine.reserve(size * seats, chat, room + task.spare) // seats)
-    # An engine halves what doesn't fit. Room for the arms of one and a half dyads would serve only
-    # one dyad, though two may fit.
-    whole = ceil(held / task.arms) * task.arms
-    return _reserve_in(engine, model, task, whole) if held < whole < size else held
+
+    def reserve(dyads: int) -> int:
+        return max(1, engine.reserve(dyads * seats, chat, room + task.spare) // seats)
+
+    # An engine halves what doesn't fit, but a block takes all of a dyad's arms or none. With ten
+    # arms, 30 halved to 15 would be one dyad at a time, so 20 is tried too.
+    held = reserve(size)
+    rounded_up = ceil(held / task.arms) * task.arms
+    if not held < rounded_up < size:
+        return held
+    return rounded_up if reserve(rounded_up) == rounded_up else reserve(held)
 
 
 def _store(block: Units, frames: Sequence[pl.DataFrame], provenance: Metadata) -> None:

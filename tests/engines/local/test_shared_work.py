@@ -123,14 +123,16 @@ def limit_memory(monkeypatch, engine, slots):
     monkeypatch.setattr(engine.backend.network, "logits", limited)
 
 
-@pytest.mark.parametrize(("chats", "dyads"), [(60, 3), (59, 2), (41, 2), (39, 1)])
-def test_a_batch_that_must_shrink_keeps_whole_dyads_of_all_arms(folder, chats, dyads):
+@pytest.mark.parametrize(
+    ("dyads", "chats", "at_once"), [(3, 60, 3), (3, 59, 2), (3, 40, 2), (3, 39, 1), (7, 70, 3)]
+)
+def test_a_batch_that_must_shrink_keeps_the_dyads_that_fit(folder, dyads, chats, at_once):
     """A dyad of ten arms takes 20 chats. Half of three such dyads would be room for only one."""
     engine = StandIn()
     engine.reserve = lambda agents, *_: fit_slots(agents, 1, (chats + 0.5) / HEADROOM)
     arms = [Arm(f"arm{number}", f"arm{number}") for number in range(10)]
-    about = ablate(engine, arms, dyads=3)[1]
-    assert {block["batch_size"] for block in about["blocks"]} == {10 * dyads}
+    ablate(engine, arms, dyads=dyads)
+    assert max(len(block.metadata["units"]) for block in Store("arm0").blocks) == at_once
 
 
 def test_out_of_memory_halves_the_batch_and_loses_nothing(engine, folder, monkeypatch, caplog):

@@ -38,7 +38,7 @@ _SAMPLE: Chat = (
 class _Piece(NamedTuple):
     """A stretch of the template, from one control token to the next."""
 
-    control: str  # none at the start
+    control: str  # empty in the first piece
     text: str  # its placeholders count from the first content in `span`
     span: slice  # of a chat's contents
 
@@ -76,6 +76,7 @@ def _any_of(texts: Sequence[str]) -> re.Pattern[str]:
 
 
 def _piece_of(control: str, outline: str) -> _Piece:
+    """Number the placeholders afresh, so that a turn is the same piece anywhere in a chat."""
     numbers = list(map(int, _CONTENT.findall(outline)))
     first, last = min(numbers, default=0), max(numbers, default=-1)
     text = _CONTENT.sub(lambda m: _PLACEHOLDER.format(int(m[1]) - first), outline)

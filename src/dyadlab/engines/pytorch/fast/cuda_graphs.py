@@ -14,7 +14,9 @@ from dyadlab.engines.pytorch.pack import Pack, layout
 from dyadlab.engines.pytorch.paged_cache import PagedCache
 from dyadlab.engines.pytorch.transfer import to_device
 
-_ROWS = 40  # measured on an H100, where cuBLAS takes a third longer for 192 rows than for 200
+# Finer steps would save less than their captures cost. Multiples of 32 or 64 would include 192,
+# for which a step on an H100 takes a third longer than for 200.
+_ROWS = 40
 
 
 class _Step(NamedTuple):

@@ -57,7 +57,7 @@ class _Product(nn.Module):
 
     def __init__(self, *layers: nn.Linear) -> None:
         super().__init__()
-        # Laid out input by input, which cuBLAS reads faster when it multiplies few tokens.
+        # Stored transposed, which cuBLAS reads faster when it multiplies few tokens.
         self.weight = torch.cat([layer.weight.T for layer in layers], dim=1).contiguous().T
         self.bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
 
