@@ -260,7 +260,8 @@ def test_a_long_line_of_text_is_whole_in_the_png(report, monkeypatch):
     monkeypatch.setattr(heatmap, lambda _: placeholder(reason))
     save(BEHAVIOUR, "heatmap", report)
     is_white = (imread(report.folder / "figures/heatmap.png") == 1).all(axis=(0, 2))
-    assert is_white[:10].all() and is_white[-10:].all() and not is_white.all()
+    assert is_white[np.r_[:10, -10:0]].all()
+    assert not is_white.all()
 
 
 def test_the_users_matplotlibrc_wins(report, folder):

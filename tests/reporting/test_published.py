@@ -135,11 +135,11 @@ def test_the_silent_grid_is_quoted_and_follows_from_its_turns():
     assert f"{level['value']:.1%} of transitions {interval}" in said
     assert f"no cell was under {cells['switching'].min():.1%}" in said
     assert f"{len(agents) // 2} dyads switched {level['value']:.1%}" in text("README.md")
-    assert f"transitions | {(agents['switching'] == 1).mean():.1%} |" in said
+    assert f"transitions | {(agents['switching'] == 1).mean():.1%} of 288 |" in said
     in_phase = (pl.min("switching") == 1) & (pl.n_unique("action") == 1)
     dyads = agents.group_by("game", "context", "dyad").agg(in_phase=in_phase)
-    for game, words in (("snowdrift", "alike"), ("harmony", "Harmony")):
-        assert f"{words} | {dyads.filter(game=game)['in_phase'].mean():.1%} |" in said
+    for game, words in (("snowdrift", "BB"), ("harmony", "Harmony")):
+        assert f"{words} | {dyads.filter(game=game)['in_phase'].mean():.1%} of 36 |" in said
 
 
 def test_the_readme_quotes_the_other_studies():
