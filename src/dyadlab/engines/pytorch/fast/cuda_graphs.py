@@ -14,8 +14,8 @@ from dyadlab.engines.pytorch.pack import Pack, layout
 from dyadlab.engines.pytorch.paged_cache import PagedCache
 from dyadlab.engines.pytorch.transfer import to_device
 
-# Finer steps would save less than their captures cost. Multiples of 32 or 64 would include 192,
-# for which a step on an H100 takes a third longer than for 200.
+# Each graph takes time to capture, so there are few. Multiples of 32 or 64 would include 192, for
+# which a step on an H100 takes a third longer than for 200.
 _ROWS = 40
 
 
