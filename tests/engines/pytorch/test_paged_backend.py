@@ -11,6 +11,7 @@ from support.engines import ask
 from support.studies import StandInRunner, make_cell, play_cell
 from support.tiny_models import random_weights, write_leaning_model, write_model
 
+from dyadlab.engines.base import Message
 from dyadlab.engines.memory import HEADROOM, Machine
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, pages_for
 from dyadlab.errors import DyadlabError
@@ -101,8 +102,21 @@ def test_early_prompts_are_evaluated_before_later_ones_are_tokenized_and_only_on
     assert totals[0] == totals[1]
 
 
+def test_a_reply_that_ends_early_is_tokenized_while_the_others_are_written(engine):
+    requests = [ask("Write", n, "thought", tokens) for n, tokens in enumerate((5, 9))]
+    engine.backend.runs_ahead = True
+    replies = engine.generate(requests)
+    vocabulary = engine.format.vocabulary
+    for reply, is_ready in zip(replies, (True, False), strict=True):
+        chat = (*requests[0].chat, Message("assistant", reply.text.strip()), requests[0].chat[-1])
+        with patch.object(vocabulary, "tokenize", wraps=vocabulary.tokenize) as tokenize:
+            tokens = engine.format.encode(chat)
+        assert tokenize.called != is_ready
+        assert tokens.tolist() == vocabulary.tokenize(engine.format.render(chat), True)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_so_it_does_on_a_gpu(tiny):
+def test_running_ahead_changes_no_reply_on_a_gpu(tiny):
     """Steps of up to 40 chats replay one graph, so even their rounding is the same."""
     engine = transformers_engine("tiny", tiny["qwen"], Settings(), Machine("gpu"))
     requests = [ask(f"Write {n}", n, "message", 5 + n) for n in range(40)]

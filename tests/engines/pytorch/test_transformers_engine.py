@@ -182,6 +182,7 @@ def test_every_token_of_a_reply_is_among_the_likeliest(engine, fresh, monkeypatc
     monkeypatch.setattr(engine, "sampler", Sampler(top_k=3, temperature=5))
     labels(engine)  # spelt once, while tokens still decode to text
     monkeypatch.setattr(engine.format, "decode", tuple)
+    monkeypatch.setattr(engine.format, "anticipate", lambda chat, reply: None)
     edits = [add(1, 0.3 * OTHER), add(3, 0.3 * DIRECTION), None] if edited else [None]
     requests = [
         ask("Write" + "!" * (n % 2), n, "action", 2 + n % 4)._replace(edit=edits[n % len(edits)])

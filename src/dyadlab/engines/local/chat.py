@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import jinja2
@@ -122,9 +122,8 @@ class ChatFormat:
         except jinja2.TemplateError as error:
             raise DyadlabError(f"The chat template of {name} fails: {error}") from None
         # Other control tokens have no text, but without these a thought would pass for a message.
-        self._tags = {
-            t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)
-        }
+        tags = {t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)}
+        self._bytes_of = cache(lambda token: tags.get(token) or vocabulary.piece(token))
         self._skeletons: dict[tuple[str, ...], list[_Piece] | None] = {}
         self._pieces: dict[tuple[str, str, tuple[str, ...]], bytes] = {}
         self._labels: dict[str, tuple[int, ...]] = {}
@@ -142,16 +141,20 @@ class ChatFormat:
         tokens = self._fill(skeleton, contents)
         return np.append(tokens, self._tokenize(self._thought(thought))) if self.thinks else tokens
 
+    def anticipate(self, chat: Chat, reply: str) -> None:
+        """Tokenize a reply as the chat's next turn, so that the prompt which quotes it is quick."""
+        self.encode((*chat, Message("assistant", reply.strip()), chat[-1]))
+
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.
-        return b"".join(map(self._piece, tokens)).decode(errors="ignore")
+        return b"".join(map(self._bytes_of, tokens)).decode(errors="ignore")
 
     def ends_reply(self, token: int) -> bool:
         return token in self.vocabulary.stops
 
     def ends_at_tag(self, tokens: Sequence[int]) -> bool:
         """Say whether a thinking model has just closed its thought, or opened one out of turn."""
-        if not (self.thinks and b">" in self._piece(tokens[-1])):
+        if not (self.thinks and b">" in self._bytes_of(tokens[-1])):
             return False
         return bool(_TAG.search(self.decode(tokens[-len(CLOSE) :])))
 
@@ -187,9 +190,6 @@ class ChatFormat:
                 )
             self._labels[label] = min(spellings, key=len)
         return self._labels[label]
-
-    def _piece(self, token: int) -> bytes:
-        return self._tags.get(token) or self.vocabulary.piece(token)
 
     def _spellings(self, label: str) -> Iterator[tuple[int, ...]]:
         """Yield a label's tokens as the template writes that answer, and as it follows a prompt."""

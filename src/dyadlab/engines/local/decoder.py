@@ -79,7 +79,10 @@ class Decoder:
         indices = [drawn.indices[row] for row in rows]
         slots = [self.batch.slot_of[index] for index in indices]
         logits = self.batch.slots.run_ahead(slots, drawn.sample, rows)
+        going = set(self._going)
         self._accept(drawn)
+        for index in sorted(going - self._going):
+            self.format.anticipate(self.batch.requests[index].chat, self._replies[index].text)
         return [([[index] for index in indices], logits)]
 
     def _accept(self, drawn: _Drawn) -> None:
