@@ -78,6 +78,19 @@ def test_a_draw_picks_the_token_whose_share_it_falls_in(wrap):
 
 
 @on_each_backend
+@pytest.mark.parametrize("size", [49_159, 152_064])
+def test_a_whole_vocabulary_is_ranked_as_a_plain_sort_ranks_it(wrap, size):
+    rng = np.random.default_rng(size)
+    logits = rng.normal(0, 3, (4, size)).astype(np.float32)
+    logits[0, rng.choice(size, 9)] = logits[0, -1] = 20  # ties
+    logits[1, 5 :: size // 64] += 30  # the likeliest all fold into one column
+    expected = np.argsort(-logits, kind="stable")[:, :40]
+    tokens, values = wrap(logits).top(40)
+    assert tokens.tolist() == expected.tolist()
+    assert values.tolist() == np.take_along_axis(logits, expected, 1).tolist()
+
+
+@on_each_backend
 def test_labels_are_read_with_their_mass_and_whether_they_are_among_the_top_20(wrap):
     logits = np.random.default_rng(0).normal(0, 3, (3, 1024)).astype(np.float32)
     ranked, rows = np.argsort(-logits), np.array([2, 2, 0])

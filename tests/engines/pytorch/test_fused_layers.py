@@ -24,15 +24,19 @@ TOKENS = 9
 @torch.inference_mode()
 def largest_gap(path):
     network = read_network(path, read_header(path), torch.device("cpu"), torch.float32)[0]
-    block, config = network.model.layers[0], network.config
+    blocks, config = network.model.layers[:3], network.config
     hidden = torch.randn(1, TOKENS, WIDTH, generator=torch.Generator().manual_seed(0))
-    rope = network.model.rotary_emb(hidden, torch.arange(TOKENS)[None])
+    expected, rope = hidden, network.model.rotary_emb(hidden, torch.arange(TOKENS)[None])
     network.set_attn_implementation("eager")
     causal = torch.full((1, 1, TOKENS, TOKENS), -torch.inf).triu(1)
-    expected = block(hidden, position_embeddings=rope, attention_mask=causal)
-    cache = PagedCache(torch.zeros(1, 2, 1, 1, PAGE_TOKENS, config.head_dim), 1, PAGE_TOKENS)
+    cache = PagedCache(torch.zeros(3, 2, 1, 1, PAGE_TOKENS, config.head_dim), 1, PAGE_TOKENS)
     pack = Pack([Feed(0, 0, np.zeros(TOKENS, np.int32))], cache, keep=True)
-    return float((FusedBlock(block, config)(hidden, rope, pack) - expected).abs().max())
+    for layer, (block, following) in enumerate(zip(blocks, [*blocks[1:], None])):
+        if layer == 2:  # an edit, after which the norm that the last block left no longer holds
+            hidden, expected = hidden + 1, expected + 1
+        expected = block(expected, position_embeddings=rope, attention_mask=causal)
+        hidden = FusedBlock(block, following, config)(hidden, rope, pack)
+    return float((hidden - expected).abs().max())
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Logits on PyTorch's device. Whole rows never reach the host."""
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from dyadlab.engines.base import TOP_LOGPROBS
 from dyadlab.engines.local.sampler import Indices, LabelLogits, Tokens
 from dyadlab.engines.pytorch.transfer import to_device, to_host
 
-_FOLD = 32
+_FOLD = 64  # so that a vocabulary has at most 4,096 columns, which a GPU sorts in one kernel
 
 
 class TorchLogits(NamedTuple):
@@ -53,20 +54,25 @@ class TorchLogits(NamedTuple):
 
     def top(self, k: int) -> tuple[Tensor, Tensor]:
         values, tokens = _top_k(self.values, k)
-        tokens, by_token = tokens.sort(dim=1)
-        values, by_value = values.gather(1, by_token).sort(dim=1, descending=True, stable=True)
-        return tokens.gather(1, by_value), values.double()
+        return tokens, values.double()
 
 
 def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Find each row's k highest logits and their tokens, in no order."""
-    size = logits.shape[1]
-    if size % _FOLD or size // _FOLD <= k:
-        return logits.topk(k, sorted=False)
-    # Fold each row into columns. The top k lie in the k columns with the highest peaks, so one
-    # pass over the vocabulary does where `topk` would make five.
-    folded = logits.unflatten(1, (_FOLD, -1))
-    columns = folded.amax(1).topk(k, sorted=False).indices
-    candidates = folded.gather(2, columns[:, None].expand(-1, _FOLD, -1))
-    values, at = candidates.flatten(1).topk(k, sorted=False)
-    return values, at // k * folded.shape[2] + columns.gather(1, at % k)
+    """Rank each row's k highest logits, ties by token, and give their tokens too."""
+    rows, size = logits.shape
+    if (columns := size // _FOLD) <= k:
+        return _ranked(logits, k)
+    # Fold each row into columns. The top k lie in the k columns with the highest peaks, or in the
+    # rest that doesn't fold. So one pass over the vocabulary does where `topk` would make five.
+    folded, arange = columns * _FOLD, partial(torch.arange, device=logits.device)
+    peaks = logits[:, :folded].unflatten(1, (_FOLD, columns)).amax(1)
+    best = _ranked(peaks, k)[1].sort().values
+    candidates = (arange(0, folded, columns)[:, None] + best[:, None]).flatten(1)
+    candidates = torch.cat([candidates, arange(folded, size).expand(rows, -1)], dim=1)
+    values, at = _ranked(logits.gather(1, candidates), k)
+    return values, candidates.gather(1, at)
+
+
+def _ranked(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    ranked, at = values.sort(descending=True, stable=True)
+    return ranked[:, :k], at[:, :k]

@@ -80,7 +80,7 @@ class Network:
             from dyadlab.engines.pytorch.fast.fused_layers import FusedBlock
             from dyadlab.engines.pytorch.fast.kernel_check import check_kernel
 
-            trial = FusedBlock(self.blocks[0], self.config)
+            trial = FusedBlock(self.blocks[0], None, self.config)
             heads = self.config.num_attention_heads, self.config.num_key_value_heads
             # Layers with a sliding window and those without have a kernel each.
             for window in {getattr(b.self_attn, "sliding_window", None) for b in self.blocks}:
@@ -94,8 +94,9 @@ class Network:
             return f"the fast one failed to start ({error!r:.200})"
         del trial
         for index in range(len(self.blocks)):
+            following = self.blocks[index + 1] if index + 1 < len(self.blocks) else None
             torch.cuda.empty_cache()  # or new weights would settle in the old ones' larger gaps
-            self.blocks[index] = FusedBlock(self.blocks[index], self.config)
+            self.blocks[index] = FusedBlock(self.blocks[index], following, self.config)
         return None
 
 

@@ -19,24 +19,26 @@ def norm(stream: Tensor, weight: Tensor, epsilon: float) -> Tensor:
 
 def add_and_norm(
     stream: Tensor,
-    update: Tensor,
+    summands: Tensor,
     scale: float,
     update_weight: Tensor | None,
     sum_weight: Tensor | None,
     epsilon: float,
-) -> tuple[Tensor, Tensor]:
-    """Return `stream + scale * update`, and its RMSNorm by `sum_weight` in place of `update`.
+) -> tuple[Tensor, Tensor | None]:
+    """Return `stream + scale * update`, and with `sum_weight` its RMSNorm too.
 
-    With `update_weight`, the update first passes through an RMSNorm of its own.
+    The update is `summands.sum(0)`. With `update_weight`, it first passes through an RMSNorm.
     """
     total, width = torch.empty_like(stream), stream.shape[1]
+    normed = None if sum_weight is None else torch.empty_like(stream)
     _add_and_norm[(len(stream),)](
-        *(stream, update, total, update_weight, sum_weight, scale, epsilon),
+        *(stream, summands, total, normed, update_weight, sum_weight, scale, epsilon),
+        PARTS=len(summands),
         WIDTH=width,
         TILE=triton.next_power_of_2(width),
         num_warps=8,
     )
-    return total, update
+    return total, normed
 
 
 def rotate(projected: Tensor, cos: Tensor, sin: Tensor, turned: int) -> None:
@@ -75,19 +77,21 @@ def _norm(stream, weight, normed, epsilon, WIDTH: tl.constexpr, TILE: tl.constex
 
 @triton.jit
 def _add_and_norm(
-    stream, update, total, update_weight, sum_weight, scale, epsilon,
-    WIDTH: tl.constexpr, TILE: tl.constexpr,
+    stream, summands, total, normed, update_weight, sum_weight, scale, epsilon,
+    PARTS: tl.constexpr, WIDTH: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     column = tl.arange(0, TILE)
     at, inside = tl.program_id(0).to(tl.int64) * WIDTH + column, column < WIDTH
     x = tl.load(stream + at, inside, 0.0).to(tl.float32)
-    change = tl.load(update + at, inside, 0.0).to(tl.float32)
+    update = tl.zeros_like(x)
+    for part in tl.static_range(PARTS):
+        update += tl.load(summands + part * tl.num_programs(0) * WIDTH + at, inside, 0.0)
     if update_weight is not None:
-        change = _normed(change, update_weight, epsilon, WIDTH, TILE)
-    x += scale * change
+        update = _normed(update, update_weight, epsilon, WIDTH, TILE)
+    x += scale * update
     tl.store(total + at, x, inside)
     if sum_weight is not None:
-        tl.store(update + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
+        tl.store(normed + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
 
 
 @triton.jit

@@ -10,20 +10,22 @@ from dyadlab.engines.pytorch.fast import fused_kernels
 from dyadlab.engines.pytorch.fast.flash_attention import flash_attention
 from dyadlab.engines.pytorch.pack import Pack
 
+_FEW_TOKENS = 256
+
 
 class FusedBlock(nn.Module):
     """Takes and returns the residual stream as the original does, so that hooks work on both."""
 
-    def __init__(self, original: Any, config: Any) -> None:
+    def __init__(self, original: Any, following: Any | None, config: Any) -> None:
         super().__init__()
         gemma = config.model_type == "gemma2"
         self.self_attn, self.mlp = _Attention(original.self_attn), _FeedForward(original.mlp, gemma)
-        self.is_last = self.self_attn.layer == config.num_hidden_layers - 1
+        self.is_last = following is None
         self.epsilon = config.rms_norm_eps
         self.update_scale = getattr(config, "residual_multiplier", 1.0)
 
-        def weight_of(norm: str) -> Tensor:
-            weight: Tensor = getattr(original, f"{norm}_layernorm").weight.float()
+        def weight_of(norm: str, block: Any = original) -> Tensor:
+            weight: Tensor = getattr(block, f"{norm}_layernorm").weight.float()
             return weight + 1 if gemma else weight  # Gemma stores them less one
 
         # Gemma has a norm after each part of a block too.
@@ -31,25 +33,27 @@ class FusedBlock(nn.Module):
         self.after_attention = weight_of("post_attention") if gemma else None
         self.before_mlp = weight_of("pre_feedforward" if gemma else "post_attention")
         self.after_mlp = weight_of("post_feedforward") if gemma else None
+        self.before_following = None if self.is_last else weight_of("input", following)
 
     def forward(
         self, hidden: Tensor, position_embeddings: Any, dyadlab_pack: Pack, **_: Any
     ) -> Tensor:
         stream, scale, epsilon = hidden[0], self.update_scale, self.epsilon
-        normed = fused_kernels.norm(stream, self.before_attention, epsilon)
+        # A block leaves the next one's norm on its result. A tensor that a hook made has none.
+        if (normed := getattr(hidden, "normed", None)) is None:
+            normed = fused_kernels.norm(stream, self.before_attention, epsilon)
         update = self.self_attn(normed, position_embeddings, dyadlab_pack)
         if self.is_last and dyadlab_pack.only_caches:
             return hidden
         stream, normed = fused_kernels.add_and_norm(
-            stream, update, scale, self.after_attention, self.before_mlp, epsilon
+            stream, update[None], scale, self.after_attention, self.before_mlp, epsilon
         )
-        gated, output = self.mlp(normed), self.mlp.output
-        if self.after_mlp is None and output.bias is None:  # then the product itself can add
-            return stream.addmm_(gated, output.weight.T, alpha=scale)[None]
-        stream, _normed = fused_kernels.add_and_norm(
-            stream, output(gated), scale, self.after_mlp, None, epsilon
+        stream, normed = fused_kernels.add_and_norm(
+            stream, self.mlp(normed), scale, self.after_mlp, self.before_following, epsilon
         )
-        return stream[None]
+        result = stream[None]
+        result.normed = normed  # type: ignore[attr-defined]
+        return result
 
 
 class _Product(nn.Module):
@@ -63,6 +67,17 @@ class _Product(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         return functional.linear(hidden, self.weight, self.bias)
+
+    def summands(self, hidden: Tensor) -> Tensor:
+        """Return parts × tokens × width, whose sum is the product.
+
+        Few tokens leave much of the GPU idle in a narrow product, so each half of the input gets
+        a product of its own.
+        """
+        if len(hidden) > _FEW_TOKENS or self.bias is not None:
+            return self.forward(hidden)[None]
+        halves = hidden.unflatten(1, (2, -1)).transpose(0, 1)
+        return torch.bmm(halves, self.weight.T.unflatten(0, (2, -1)))
 
 
 class _Attention(nn.Module):
@@ -83,7 +98,7 @@ class _Attention(nn.Module):
 
 
 class _FeedForward(nn.Module):
-    """Stops short of `output`, which the block joins with its sum."""
+    """Returns its result as summands, which the block adds to the stream."""
 
     def __init__(self, original: Any, gelu: bool) -> None:
         super().__init__()
@@ -91,4 +106,4 @@ class _FeedForward(nn.Module):
         self.output, self.gelu = _Product(original.down_proj), gelu
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return fused_kernels.gate(self.project(hidden), self.gelu)
+        return self.output.summands(fused_kernels.gate(self.project(hidden), self.gelu))
