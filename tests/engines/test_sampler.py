@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from dyadlab.engines.base import Place
 from dyadlab.engines.llamacpp.logits import NumpyLogits
-from dyadlab.engines.local.sampler import distributions, sample
+from dyadlab.engines.local.sampler import NO_TOKEN, distributions, sample
 from dyadlab.engines.pytorch.logits import TorchLogits
 from dyadlab.study.config import Sampler
 
@@ -88,6 +88,16 @@ def test_a_whole_vocabulary_is_ranked_as_a_plain_sort_ranks_it(wrap, size):
     tokens, values = wrap(logits).top(40)
     assert tokens.tolist() == expected.tolist()
     assert values.tolist() == np.take_along_axis(logits, expected, 1).tolist()
+
+
+@on_each_backend
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("damage", [np.nan, -np.nan, np.inf])
+def test_one_logit_that_is_not_a_number_draws_no_token(wrap, damage):
+    logits = np.random.default_rng(0).normal(0, 3, (2, 49_159)).astype(np.float32)
+    logits[0, 777] = logits[1, -1] = damage
+    drawn = sample(wrap(logits), [], Sampler(repeat_penalty=1), np.arange(2), np.zeros(2))
+    assert drawn.read().tolist() == [NO_TOKEN] * 2
 
 
 @on_each_backend

@@ -7,13 +7,14 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from dyadlab.engines.interventions import Edit
 
+Role = Literal["system", "user", "assistant"]
 Phase = Literal["message", "thought", "action", "question"]
 Chance = Literal["noise", "continuation"]  # the draws that no agent makes
 TOP_LOGPROBS = 20  # the window through which the paper read its policies
 
 
 class Message(NamedTuple):
-    role: Literal["system", "user", "assistant"]
+    role: Role
     content: str
 
 

@@ -12,6 +12,7 @@ from support.studies import StandInRunner, make_cell, play_cell
 from support.tiny_models import random_weights, write_leaning_model, write_model
 
 from dyadlab.engines.base import Message
+from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.engines.memory import HEADROOM, Machine
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, pages_for
 from dyadlab.errors import DyadlabError
@@ -19,7 +20,7 @@ from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.simulate import simulate, turns_frame
 from dyadlab.game.probe import longest_chat
 from dyadlab.models.opening import llama_engine, transformers_engine
-from dyadlab.study.config import Config, Settings
+from dyadlab.study.config import Config, Sampler, Settings
 
 
 @pytest.fixture
@@ -106,13 +107,38 @@ def test_a_reply_that_ends_early_is_tokenized_while_the_others_are_written(engin
     requests = [ask("Write", n, "thought", tokens) for n, tokens in enumerate((5, 9))]
     engine.backend.runs_ahead = True
     replies = engine.generate(requests)
-    vocabulary = engine.format.vocabulary
+    vocabulary, asked = engine.format.vocabulary, requests[0].chat
+    engine.format.encode((*asked, Message("assistant", "A"), asked[-1]))  # is checked as a whole
     for reply, is_ready in zip(replies, (True, False), strict=True):
-        chat = (*requests[0].chat, Message("assistant", reply.text.strip()), requests[0].chat[-1])
+        chat = (*asked, Message("assistant", reply.text.strip()), asked[-1])
         with patch.object(vocabulary, "tokenize", wraps=vocabulary.tokenize) as tokenize:
             tokens = engine.format.encode(chat)
         assert tokenize.called != is_ready
         assert tokens.tolist() == vocabulary.tokenize(engine.format.render(chat), True)
+
+
+def test_a_reply_that_no_prompt_quotes_changes_no_prompt(engine, monkeypatch):
+    """Some templates trim a turn, and some refuse an empty one."""
+    vocabulary = engine.format.vocabulary
+    turn = "<|im_start|>{{ m.content | trim or raise_exception('empty') }}<|im_end|>"
+    monkeypatch.setattr(vocabulary, "template", "{% for m in messages %}" + turn + "{% endfor %}")
+    format, asked = ChatFormat("picky", vocabulary), ask("Write").chat
+    format.anticipate(asked, "")
+    format.anticipate(asked, "A")
+    chat = (*asked, Message("assistant", "A "), asked[-1])
+    assert format.encode(chat).tolist() == vocabulary.tokenize(format.render(chat), True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_batch_may_shrink_through_graphs_with_other_kernels(tiny):
+    """Above 256 chats a step has other products."""
+    engine = transformers_engine("tiny", tiny["qwen"], Settings(), Machine("gpu"))
+    engine.sampler = Sampler(temperature=0)
+    requests = [ask(f"{n} Write", n, "message", 2 + n // 40) for n in range(320)]
+    engine.reserve(320, requests[-1].chat, 50)
+    together = engine.generate(requests)[::8]
+    apart = engine.generate(requests[::8])
+    assert np.mean([a == b for a, b in zip(together, apart, strict=True)]) > 0.7  # but for rounding
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

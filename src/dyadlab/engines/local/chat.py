@@ -18,11 +18,12 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from dyadlab.engines.base import Chat, Message, without_system_role
+from dyadlab.engines.base import Chat, Message, Role, without_system_role
 from dyadlab.engines.local.sampler import Tokens
 from dyadlab.errors import DyadlabError
 from dyadlab.thinking import CLOSE, OPEN, is_left_open, marks_thought
 
+Roles = tuple[Role, ...]
 _PLACEHOLDER = "\ue000{}\ue001"
 _CONTENT = re.compile("\ue000(\\d+)\ue001")
 _TAG = re.compile(f"{OPEN}|{CLOSE}")
@@ -124,7 +125,8 @@ class ChatFormat:
         # Other control tokens have no text, but without these a thought would pass for a message.
         tags = {t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)}
         self._bytes_of = cache(lambda token: tags.get(token) or vocabulary.piece(token))
-        self._skeletons: dict[tuple[str, ...], list[_Piece] | None] = {}
+        self._skeleton = cache(self._cut_into_pieces)
+        self._adds_up: dict[Roles, bool] = {}  # whether the pieces give the template's own tokens
         self._pieces: dict[tuple[str, str, tuple[str, ...]], bytes] = {}
         self._labels: dict[str, tuple[int, ...]] = {}
 
@@ -134,16 +136,19 @@ class ChatFormat:
 
     def encode(self, chat: Chat, thought: str | None = "") -> Tokens:
         roles, contents = zip(*chat)
-        if roles not in self._skeletons:
-            self._skeletons[roles] = self._skeleton(chat)
-        if (skeleton := self._skeletons[roles]) is None:
+        tokens = self._fill(self._skeleton(roles), contents)
+        if roles not in self._adds_up:
+            whole = self._tokenize(self._render_escaped(chat))
+            self._adds_up[roles] = np.array_equal(tokens, whole)
+        if not self._adds_up[roles]:
             return self._tokenize(self.render(chat, thought))
-        tokens = self._fill(skeleton, contents)
         return np.append(tokens, self._tokenize(self._thought(thought))) if self.thinks else tokens
 
     def anticipate(self, chat: Chat, reply: str) -> None:
         """Tokenize a reply as the chat's next turn, so that the prompt which quotes it is quick."""
-        self.encode((*chat, Message("assistant", reply.strip()), chat[-1]))
+        asked_again = chat[-1]  # stands for what follows, which is not yet known
+        roles, contents = zip(*chat, Message("assistant", reply.strip()), asked_again)
+        self._fill(self._skeleton(roles), contents)
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.
@@ -273,13 +278,10 @@ class ChatFormat:
     def _tokenize(self, text: str) -> Tokens:
         return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
 
-    def _skeleton(self, chat: Chat) -> list[_Piece] | None:
-        """Return the template's pieces for these roles, or None if they don't add up to it."""
-        parts = ["", *self._special.split(self._outline(chat))]
-        skeleton = list(map(_piece_of, parts[::2], parts[1::2]))
-        pieced = self._fill(skeleton, tuple(message.content for message in chat))
-        adds_up = np.array_equal(pieced, self._tokenize(self._render_escaped(chat)))
-        return skeleton if adds_up else None
+    def _cut_into_pieces(self, roles: Roles) -> list[_Piece]:
+        """Return the template's pieces for a chat of these roles."""
+        parts = ["", *self._special.split(self._outline(tuple(Message(r, "") for r in roles)))]
+        return list(map(_piece_of, parts[::2], parts[1::2]))
 
     def _fill(self, skeleton: list[_Piece], contents: tuple[str, ...]) -> Tokens:
         encoded = []

@@ -14,7 +14,7 @@ from dyadlab.engines.base import TOP_LOGPROBS
 from dyadlab.engines.local.sampler import Indices, LabelLogits, Tokens
 from dyadlab.engines.pytorch.transfer import to_device, to_host
 
-_FOLD = 64  # so that a vocabulary has at most 4,096 columns, which a GPU sorts in one kernel
+_FOLD = 64  # a GPU sorts up to 4,096 numbers in one kernel, and usual vocabularies then fit
 
 
 class TorchLogits(NamedTuple):
@@ -41,7 +41,7 @@ class TorchLogits(NamedTuple):
         row = self.put(rows)
         raw = self.values[row[:, None], self.put(tokens)]
         top = _top_k(self.values, TOP_LOGPROBS)[0]
-        peak, least = top.amax(1, keepdim=True), top.amin(1, keepdim=True)
+        peak, least = top[:, :1], top[:, -1:]
         log_total = (self.values - peak).exp_().sum(1).double().log() + peak[:, 0]
         read = raw, log_total[row], least[row] > raw
         return LabelLogits(*(values.numpy(force=True) for values in read))
@@ -58,17 +58,17 @@ class TorchLogits(NamedTuple):
 
 
 def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Rank each row's k highest logits, ties by token, and give their tokens too."""
+    """Return each row's k highest logits and their tokens. Those that tie are in token order."""
     rows, size = logits.shape
     if (columns := size // _FOLD) <= k:
         return _ranked(logits, k)
     # Fold each row into columns. The top k lie in the k columns with the highest peaks, or in the
     # rest that doesn't fold. So one pass over the vocabulary does where `topk` would make five.
-    folded, arange = columns * _FOLD, partial(torch.arange, device=logits.device)
-    peaks = logits[:, :folded].unflatten(1, (_FOLD, columns)).amax(1)
-    best = _ranked(peaks, k)[1].sort().values
-    candidates = (arange(0, folded, columns)[:, None] + best[:, None]).flatten(1)
-    candidates = torch.cat([candidates, arange(folded, size).expand(rows, -1)], dim=1)
+    end, arange = columns * _FOLD, partial(torch.arange, device=logits.device)
+    peaks = logits[:, :end].unflatten(1, (_FOLD, columns)).amax(1)
+    best = _ranked(peaks, k)[1].sort().values  # so that the candidates are in token order
+    candidates = (arange(0, end, columns)[:, None] + best[:, None]).flatten(1)
+    candidates = torch.cat([candidates, arange(end, size).expand(rows, -1)], dim=1)
     values, at = _ranked(logits.gather(1, candidates), k)
     return values, candidates.gather(1, at)
 

@@ -57,9 +57,8 @@ class StepGraphs:
     def _capture(self, rows: int, forward: Callable[[Pack], Tensor]) -> _Step:
         """Record a step. Unlike `torch.cuda.graph`, this lets the GPU go on with its queue."""
         pack = Pack([Feed(0, 0, np.zeros(1, np.int32))] * rows, self.cache, keep=True)
-        if not self._graphs:
-            pack.table.zero_()  # feeds of no length cache nothing
-            forward(pack)  # loads the kernels, which can't be done during a capture
+        pack.table.zero_()  # feeds of no length cache nothing
+        forward(pack)  # loads this size's kernels, which can't be done during a capture
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(_capture_stream()):
             graph.capture_begin(self._pool)

@@ -88,9 +88,10 @@ def _add_and_norm(
         update += tl.load(summands + part * tl.num_programs(0) * WIDTH + at, inside, 0.0)
     if update_weight is not None:
         update = _normed(update, update_weight, epsilon, WIDTH, TILE)
-    x += scale * update
-    tl.store(total + at, x, inside)
+    rounded = (x + scale * update).to(total.dtype.element_ty)
+    tl.store(total + at, rounded, inside)
     if sum_weight is not None:
+        x = rounded.to(tl.float32)  # as stored, so that `norm` would give the same
         tl.store(normed + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
 
 

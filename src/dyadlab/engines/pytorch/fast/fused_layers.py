@@ -10,11 +10,15 @@ from dyadlab.engines.pytorch.fast import fused_kernels
 from dyadlab.engines.pytorch.fast.flash_attention import flash_attention
 from dyadlab.engines.pytorch.pack import Pack
 
-_FEW_TOKENS = 256
+_FEW_TOKENS = 256  # up to here, an H100 takes longer to read weights than to multiply by them
 
 
 class FusedBlock(nn.Module):
-    """Takes and returns the residual stream as the original does, so that hooks work on both."""
+    """Takes and returns the residual stream as the original does, so that hooks work on both.
+
+    A block also leaves the next one's norm on its result, as `normed`. So a hook that edits the
+    stream must return a new tensor, and never change the old one in place.
+    """
 
     def __init__(self, original: Any, following: Any | None, config: Any) -> None:
         super().__init__()
@@ -39,7 +43,6 @@ class FusedBlock(nn.Module):
         self, hidden: Tensor, position_embeddings: Any, dyadlab_pack: Pack, **_: Any
     ) -> Tensor:
         stream, scale, epsilon = hidden[0], self.update_scale, self.epsilon
-        # A block leaves the next one's norm on its result. A tensor that a hook made has none.
         if (normed := getattr(hidden, "normed", None)) is None:
             normed = fused_kernels.norm(stream, self.before_attention, epsilon)
         update = self.self_attn(normed, position_embeddings, dyadlab_pack)
