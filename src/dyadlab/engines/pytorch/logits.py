@@ -74,5 +74,7 @@ def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _ranked(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    ranked, at = values.sort(descending=True, stable=True)
+    # A GPU would sort a NaN with a sign last, where nobody would notice it.
+    numbers = values.nan_to_num(nan=torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    ranked, at = numbers.sort(descending=True, stable=True)
     return ranked[:, :k], at[:, :k]
