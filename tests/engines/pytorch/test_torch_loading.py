@@ -6,6 +6,7 @@ import gguf
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from support.engines import ask, engine_for
 from support.tiny_models import DEPTH, HEAD, random_weights, write_model
 
@@ -152,3 +153,26 @@ def test_a_check_without_the_weights_says_what_loading_them_does(tmp_path, archi
     for attempt in (load, check_loadable):
         with pytest.raises(DyadlabError) if is_refused else nullcontext():
             attempt(path)
+
+
+@pytest.mark.parametrize("flaw", [None, "cut off", "junk", "absent", "fewer", "misshapen"])
+def test_so_it_does_for_a_folder_of_safetensors(tiny, tmp_path, flaw):
+    network, _ = read_network(
+        tiny["qwen"], read_header(tiny["qwen"]), torch.device("cpu"), torch.float32
+    )
+    network.save_pretrained(tmp_path)
+    file, name = tmp_path / "model.safetensors", "model.layers.2.mlp.up_proj.weight"
+    tensors = {key: values.clone() for key, values in load_file(file).items()}
+    if flaw == "cut off":
+        file.write_bytes(file.read_bytes()[:-100])
+    if flaw == "junk":
+        file.write_text("<html>Not found</html>")
+    if flaw == "absent":
+        file.unlink()
+    if flaw == "fewer":
+        save_file({key: values for key, values in tensors.items() if key != name}, file)
+    if flaw == "misshapen":
+        save_file(tensors | {name: tensors[name][:-1]}, file)
+    for attempt in (load, check_loadable):
+        with pytest.raises(DyadlabError, match=tmp_path.name) if flaw else nullcontext():
+            attempt(tiny["qwen"], tmp_path)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 
 from dyadlab.engines.llamacpp.gguf_header import Header, read_header
 from dyadlab.engines.memory import Machine
@@ -91,7 +92,7 @@ def _checked_network(
             check_settings(header, network.config, scales_rope=direct)
     except torch.OutOfMemoryError:
         raise
-    except (ValueError, KeyError, OSError, RuntimeError) as error:
+    except (ValueError, KeyError, OSError, RuntimeError, SafetensorError) as error:
         raise DyadlabError(
             f"Transformers can't load {safetensors or gguf} (architecture "
             f"'{header.architecture}'): {str(error).splitlines()[0]} {_CURE}"
@@ -124,7 +125,8 @@ def _from_pretrained(
         scaled = header.settings.get("rope.scaling.type", "none") != "none"
         if scaled or any(name.startswith("rope_") for name in header.tensors):
             raise ValueError("It would drop this file's RoPE scaling.")
-    if device.type == "meta":
+    only_checks = device.type == "meta"  # of a folder, Transformers then reads just the headers
+    if only_checks and file:
         config = transformers.AutoConfig.from_pretrained(folder, **file)
         with device:
             network, missing = transformers.AutoModelForCausalLM.from_config(config), []
@@ -132,7 +134,12 @@ def _from_pretrained(
         with redirect_stderr(io.StringIO()):  # a progress bar that can't be switched off
             # By default it would swap layers for code that it downloads.
             network, report = transformers.AutoModelForCausalLM.from_pretrained(
-                folder, dtype=dtype, use_kernels=False, output_loading_info=True, **file
+                folder,
+                dtype=dtype,
+                device_map="meta" if only_checks else None,
+                use_kernels=False,
+                output_loading_info=True,
+                **file,
             )
         missing = list(report["missing_keys"])
     if file and not missing:
