@@ -62,6 +62,21 @@ def test_a_module_plays_and_has_its_hooks(folder, tiny):
     assert "results/theirs. `snakemake report` makes the page" in output
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("option", "shown"),
+    [
+        ("--dag", "run_model"),
+        ("--rulegraph", "run_model"),
+        ("--summary", "talk.parquet"),
+    ],
+)
+def test_snakemake_can_describe_a_study_before_it_is_played(folder, tiny, option, shown):
+    """The workflow catalog draws the rule graph."""
+    deploy(folder, tiny, stages=["behaviour", "replay", "activations"])
+    assert shown in call("snakemake", option, cwd=folder)
+
+
 def problems(config):
     validator = jsonschema.Draft202012Validator(yaml.safe_load(SCHEMA.read_text()))
     return [error.message for error in validator.iter_errors(config)]

@@ -78,7 +78,7 @@ def _print_workload(study: Study) -> None:
                 f"{w.gpu_hours:,.2f}",
                 f"{w.cluster_hours:,.2f}",
                 ceil(w.least_gpu_mb / 1000),
-                f"{w.core_hours:,.1f}",
+                f"{w.core_hours:,.2f}",
                 ceil(w.memory_mb / 1000),
             ]
             for w in workload(study)

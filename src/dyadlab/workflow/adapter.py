@@ -112,7 +112,8 @@ class SnakemakeRun:
 
     @property
     def keeps_going(self) -> bool:
-        return bool(self._workflow.execution_settings.keep_going)
+        settings = self._workflow.execution_settings  # None under --dag, --summary and the like
+        return bool(settings and settings.keep_going)
 
     @property
     def deploys_conda(self) -> bool:
