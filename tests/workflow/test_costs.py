@@ -1,4 +1,4 @@
-"""The estimates of `dyadlab check`, against what docs/performance.md has measured on an H100."""
+"""The estimates of `dyadlab check`, against what docs/performance.md has measured."""
 
 import pytest
 from support.studies import make_cell, make_study
@@ -14,12 +14,12 @@ from dyadlab.workflow.workload import workload
 @pytest.mark.parametrize(
     ("config", "seconds_per_dyad"),
     [
-        ({"models": "qwen2.5-7b"}, 0.075),
-        ({"models": "falcon3-7b"}, 0.081),
-        ({"models": "granite3.3-8b"}, 0.099),
-        ({"models": "gemma2-9b"}, 0.16),
+        ({"models": "qwen2.5-7b"}, 0.074),
+        ({"models": "falcon3-7b"}, 0.083),
+        ({"models": "granite3.3-8b"}, 0.101),
+        ({"models": "gemma2-9b"}, 0.161),
         ({"models": "qwen2.5-7b", "rounds": 40}, 0.39),
-        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.40),
+        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.38),
     ],
 )
 def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
@@ -28,11 +28,17 @@ def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, sec
     assert estimate / 100 == pytest.approx(seconds_per_dyad, rel=0.3)
 
 
+def test_so_it_is_on_two_cores():
+    cell = make_cell(models="smollm2-135m", dyads=12, rounds=10, message_tokens=36)
+    estimate = play_cost([cell], 12, Runtime()).work_seconds("llama.cpp", gpu=False)
+    assert estimate / 12 / 2 == pytest.approx(7.8, rel=0.3)
+
+
 @pytest.mark.usefixtures("folder")
 def test_the_papers_estimates_are_within_30_percent_of_the_benchmark():
     stages = list(workload(Study.load([BUNDLED / "config/paper.yaml"])))
-    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(51.2, rel=0.3)
-    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(234, rel=0.3)
+    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(46.9, rel=0.3)
+    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(216, rel=0.3)
 
 
 def test_the_memory_asked_for_follows_the_batch_size():

@@ -17,7 +17,7 @@ from dyadlab.study.config import Runtime
 # Tokens a second for each billion parameters:
 _H100_RATE = {"llama.cpp": 52_000, "transformers": 310_000}
 _CORE_RATE = 60
-_CORE_OVERHEAD = 0.5  # billions: on a CPU, a small model's attention costs as much as its weights
+_CORE_OVERHEAD = 0.25  # billions: on a CPU, attention and decoding slow a small model the most
 # PyTorch is so fast at prompts that the rest counts too. Each step of decoding reads the weights,
 # and each token that is written reads its chat's cache.
 _H100_STEP_SECONDS = 0.00045  # for each billion parameters
