@@ -125,7 +125,7 @@ class ChatFormat:
         # Other control tokens have no text, but without these a thought would pass for a message.
         tags = {t: text.encode() for text, t in vocabulary.special.items() if marks_thought(text)}
         self._bytes_of = cache(lambda token: tags.get(token) or vocabulary.piece(token))
-        self._skeleton = cache(self._cut_into_pieces)
+        self._skeletons: dict[Roles, list[_Piece]] = {}
         self._adds_up: dict[Roles, bool] = {}  # whether the pieces give the template's own tokens
         self._pieces: dict[tuple[str, str, tuple[str, ...]], bytes] = {}
         self._labels: dict[str, tuple[int, ...]] = {}
@@ -136,19 +136,19 @@ class ChatFormat:
 
     def encode(self, chat: Chat, thought: str | None = "") -> Tokens:
         roles, contents = zip(*chat)
-        tokens = self._fill(self._skeleton(roles), contents)
         if roles not in self._adds_up:
             whole = self._tokenize(self._render_escaped(chat))
-            self._adds_up[roles] = np.array_equal(tokens, whole)
+            self._adds_up[roles] = np.array_equal(self._fill(roles, contents), whole)
         if not self._adds_up[roles]:
             return self._tokenize(self.render(chat, thought))
+        tokens = self._fill(roles, contents)
         return np.append(tokens, self._tokenize(self._thought(thought))) if self.thinks else tokens
 
     def anticipate(self, chat: Chat, reply: str) -> None:
         """Tokenize a reply as the chat's next turn, so that the prompt which quotes it is quick."""
         asked_again = chat[-1]  # stands for what follows, which is not yet known
         roles, contents = zip(*chat, Message("assistant", reply.strip()), asked_again)
-        self._fill(self._skeleton(roles), contents)
+        self._fill(roles, contents)
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A character may span tokens, and the reply may end in the middle of one.
@@ -278,14 +278,16 @@ class ChatFormat:
     def _tokenize(self, text: str) -> Tokens:
         return np.array(self.vocabulary.tokenize(text, parse_special=True), np.int32)
 
-    def _cut_into_pieces(self, roles: Roles) -> list[_Piece]:
+    def _skeleton(self, roles: Roles) -> list[_Piece]:
         """Return the template's pieces for a chat of these roles."""
         parts = ["", *self._special.split(self._outline(tuple(Message(r, "") for r in roles)))]
         return list(map(_piece_of, parts[::2], parts[1::2]))
 
-    def _fill(self, skeleton: list[_Piece], contents: tuple[str, ...]) -> Tokens:
+    def _fill(self, roles: Roles, contents: tuple[str, ...]) -> Tokens:
+        if roles not in self._skeletons:
+            self._skeletons[roles] = self._skeleton(roles)
         encoded = []
-        for control, text, span in skeleton:
+        for control, text, span in self._skeletons[roles]:
             key = control, text, contents[span]
             if key not in self._pieces:
                 self._pieces[key] = self._encode_piece(*key)
