@@ -10,18 +10,18 @@ from scipy import special, stats
 from dyadlab.engines.base import Place
 from dyadlab.engines.llamacpp.logits import NumpyLogits
 from dyadlab.engines.local.sampler import NO_TOKEN, distributions, sample
+from dyadlab.engines.pytorch.fast.top_k import fused_top_k
 from dyadlab.engines.pytorch.logits import TorchLogits
 from dyadlab.study.config import Sampler
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-on_each_backend = pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda rows: NumpyLogits(rows.copy()),
-        lambda rows: TorchLogits(torch.tensor(rows).to(DEVICE)),
-    ],
-    ids=["numpy", "torch"],
-)
+WRAPS = {
+    "numpy": lambda rows: NumpyLogits(rows.copy()),
+    "torch": lambda rows: TorchLogits(torch.tensor(rows).to(DEVICE)),
+}
+if DEVICE == "cuda":
+    WRAPS["fused"] = lambda rows: TorchLogits(torch.tensor(rows).cuda(), fused_top_k)
+on_each_backend = pytest.mark.parametrize("wrap", WRAPS.values(), ids=WRAPS)
 
 
 def one_by_one(logits, history, sampler):

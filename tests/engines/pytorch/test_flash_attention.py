@@ -1,4 +1,4 @@
-"""The Triton kernel against plain attention in float32, on the head shapes of real models."""
+"""The attention kernels against plain attention in float32, on the head shapes of real models."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from dyadlab.engines.memory import Machine
 from dyadlab.engines.pytorch.fast import flash_attention, kernel_check
 from dyadlab.engines.pytorch.pack import Pack
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
-from dyadlab.engines.pytorch.paged_cache import PagedCache
+from dyadlab.engines.pytorch.paged_cache import PagedCache, PageFormat
 from dyadlab.models.opening import transformers_engine
 from dyadlab.study.config import Settings
 
@@ -39,7 +39,7 @@ SHAPES = {
 @needs_gpu
 @pytest.mark.parametrize("shape", SHAPES)
 def test_it_gives_and_caches_what_plain_attention_does(shape):
-    assert kernel_check.check_kernel(*SHAPES[shape]) < 0.007
+    assert kernel_check.check_attention(*SHAPES[shape]) < 0.007
 
 
 @pytest.mark.slow
@@ -48,8 +48,8 @@ def test_so_it_does_in_tritons_interpreter(shape):
     """That needs no GPU, but has no bfloat16."""
     code = f"""
 import torch
-from dyadlab.engines.pytorch.fast.kernel_check import check_kernel
-print(check_kernel(*{shape}, "cpu", torch.float16))
+from dyadlab.engines.pytorch.fast.kernel_check import check_attention
+print(check_attention(*{shape}, "cpu", torch.float16))
 """
     env = os.environ | {"TRITON_INTERPRET": "1"}
     assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
@@ -57,16 +57,19 @@ print(check_kernel(*{shape}, "cpu", torch.float16))
 
 def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, window, cap):
     """The kernel as it would be launched on a feed of `tokens`. Compiling needs no GPU."""
-    kernel, options = flash_attention._attend, {}
+    name, options = "attend_step" if tokens == 1 else "attend_prompt", {}
+    kernel = getattr(flash_attention, name)
     launchers = defaultdict(lambda: lambda *_, **given: options.update(given))
-    monkeypatch.setattr(flash_attention, "_attend", launchers)
-    cache = PagedCache(torch.empty(1, 2, 1, kv_heads, PAGE_TOKENS, size), 1, PAGE_TOKENS)
+    monkeypatch.setattr(flash_attention, name, launchers)
+    format = PageFormat(1, kv_heads, size, torch.bfloat16, torch.device("cpu"), True)
+    cache = PagedCache(format, pages=1, slots=1, capacity=PAGE_TOKENS)
     pack = Pack([Feed(0, 0, np.zeros(tokens, int))], cache, True)
     projected = torch.empty(tokens, heads + 2 * kv_heads, size)
     flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
     constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
-    types = ["*bf16"] * 4 + ["*i64", "*i64", "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(6)}
+    pointers = ["*bf16", "*bf16", "*i8", "*fp32", "*bf16", "*i64", "*i64"]
+    types = [*pointers, "i32", "fp32"] + ["constexpr"] * len(constants)
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers))}
     source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
     return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
@@ -80,8 +83,12 @@ def test_no_tile_is_refilled_while_a_product_reads_it(monkeypatch, shape):
     """
     code = compiled(monkeypatch, 90, 2, *SHAPES[shape]).asm["ttgir"]
     buffers = re.findall(r"local_alloc : \(\) -> !ttg.memdesc<(\d+)x\d+x\d+xbf16", code)
-    assert len(buffers) == 4  # keys and values, cached and new
+    assert len(buffers) == 3  # cached keys, and new keys and values
     assert min(map(int, buffers)) >= 2
+    # Cached values are widened into a single buffer, so there each product is waited for.
+    cached_loop = code.split("scf.for")[1].split("scf.yield")[0]
+    steps = re.findall(r"warp_group_dot |warp_group_dot_wait .*pendings = 0", cached_loop)
+    assert ["wait" in step for step in steps] == [False, True, False, True]
 
 
 @pytest.mark.slow

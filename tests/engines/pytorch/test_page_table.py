@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dyadlab.engines.local.backend import Feed
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, PageTable, pages_for
-from dyadlab.engines.pytorch.paged_cache import PagedCache
+from dyadlab.engines.pytorch.paged_cache import PagedCache, PageFormat
 
 SLOTS, CAPACITY = 4, 5 * PAGE_TOKENS
 slots = st.integers(0, SLOTS - 1)
@@ -24,9 +24,10 @@ class Mirrored:
     """A cache whose every token is a new number, beside the lists that it should equal."""
 
     def __init__(self):
-        pool = torch.full((1, 1, SLOTS * pages_for(CAPACITY), 1, PAGE_TOKENS, 1), torch.nan)
-        self.cache, self.lists = PagedCache(pool, SLOTS, CAPACITY), [[] for _ in range(SLOTS)]
-        self.pages, self.written = pool.numpy()[0, 0, :, 0, :, 0], 0
+        format = PageFormat(1, 1, 1, torch.float32, torch.device("cpu"))
+        self.cache = PagedCache(format, SLOTS * pages_for(CAPACITY), SLOTS, CAPACITY)
+        self.lists = [[] for _ in range(SLOTS)]
+        self.pages, self.written = self.cache.pools[-1].fill_(torch.nan).numpy()[0, :, 0, :, 0], 0
 
     def append(self, counts):
         feeds = []
@@ -36,7 +37,8 @@ class Mirrored:
                 self.written += count
         self.cache.prepare(feeds, keep=True)
         for slot, start, tokens, _ in feeds:
-            self.pages[self.places(slot, start, start + len(tokens))] = tokens
+            places = self.cache.table.places(slot, start + np.arange(len(tokens)))
+            self.pages.flat[places] = tokens
             self.lists[slot] = self.lists[slot] + tokens.tolist()
 
     def truncate(self, slot, length):
@@ -89,3 +91,17 @@ def test_a_full_pool_raises_the_error_that_shrinks_a_batch():
     table.make_room(0, 0, 2 * PAGE_TOKENS)
     with pytest.raises(MemoryError, match=f"{2 * PAGE_TOKENS} tokens are in use"):
         table.make_room(1, 0, 1)
+
+
+def test_a_forked_page_takes_its_8_bit_values_and_their_scales_along():
+    format = PageFormat(2, 3, 16, torch.bfloat16, torch.device("cpu"), eight_bit_values=True)
+    assert format.page_bytes == 2 * 3 * PAGE_TOKENS * (16 * 2 + 16 + 4)
+    cache = PagedCache(format, pages=2, slots=2, capacity=PAGE_TOKENS)
+    cache.prepare([Feed(0, 0, np.arange(5))], keep=True)
+    for pool in cache.pools:
+        pool[:, 0].random_(1, 100, generator=torch.Generator().manual_seed(0))
+    cache.table.share(0, 1, 5)
+    cache.prepare([Feed(1, 5, np.arange(1))], keep=True)
+    for pool in cache.pools:
+        assert torch.equal(pool[:, 1, :, :5], pool[:, 0, :, :5])
+        assert not pool[:, 1, :, 5:].any()

@@ -12,6 +12,7 @@ from support.studies import StandInRunner, make_cell, play_cell
 from support.tiny_models import random_weights, write_leaning_model, write_model
 
 from dyadlab.engines.base import Message
+from dyadlab.engines.local.backend import Feed
 from dyadlab.engines.local.chat import ChatFormat
 from dyadlab.engines.memory import HEADROOM, Machine
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS, pages_for
@@ -29,7 +30,7 @@ def engine(tiny):
 
 
 def leave_room_for(monkeypatch, engine, pages):
-    free = (pages + 0.5) * engine.backend.network.empty_pool(1).nbytes / HEADROOM
+    free = (pages + 0.5) * engine.backend.network.page_format.page_bytes / HEADROOM
     monkeypatch.setattr(engine.backend, "_free_for_cache", lambda: free)
 
 
@@ -49,6 +50,22 @@ def test_chats_are_admitted_by_what_they_should_hold_and_not_by_their_limit(engi
     leave_room_for(monkeypatch, engine, 8 * 10)
     assert engine.backend.allocate(8, 16 * PAGE_TOKENS, expected=10 * PAGE_TOKENS) == 8
     assert engine.backend.allocate(8, 16 * PAGE_TOKENS, expected=11 * PAGE_TOKENS) == 4
+
+
+@pytest.mark.parametrize(
+    ("slots", "capacity", "is_kept"),
+    [(8, 1024, True), (8, 768, True), (8, 512, False), (8, 1280, False), (4, 1024, False)],
+)
+def test_a_cache_is_emptied_and_kept_for_chats_of_over_half_its_length(
+    engine, slots, capacity, is_kept
+):
+    backend = engine.backend
+    backend.allocate(8, 1024, expected=100)
+    list(backend.extend([Feed(0, 0, np.arange(9))], read=True))
+    before = backend.cache
+    assert backend.allocate(slots, capacity, expected=100) == slots
+    assert (backend.cache is before) == is_kept
+    assert backend.cache.table.pages_in_use == 0
 
 
 def test_a_pool_that_fills_up_halves_the_batch_and_loses_nothing(

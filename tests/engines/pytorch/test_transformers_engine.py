@@ -269,7 +269,7 @@ def test_the_last_layer_is_read_before_the_final_norm(engine):
     requests = [ask("Choose " * n, n) for n in range(1, 9)]
     streams, network = engine.residuals(requests), engine.backend.network.model
     last = torch.tensor(streams[:, -1], device=network.device)
-    normed = network.model.norm(last.to(network.dtype)).float()
+    normed = network.model.norm(last.to(network.dtype)[None])[0].float()
     assert not torch.allclose(last, normed, atol=0.1)
     logits = normed @ network.lm_head.weight[labels(engine)[0]].float()
     logits /= getattr(network.config, "logits_scaling", 1)

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -51,30 +51,30 @@ class TorchBackend:
         self.trained_tokens = model.config.max_position_embeddings
         self.pass_cost, self.pass_tokens = (64, 4096) if self.gpu else (16, 1024)
         self.padding, self.runs_ahead = 0, self.gpu
+        self._logits = partial(TorchLogits, top_k=self.network.top_k)
         self._drop_cache()
 
     def _drop_cache(self) -> None:
-        self.cache = PagedCache(self.network.empty_pool(0), slots=0, capacity=0)
+        self.cache = PagedCache(self.network.page_format, pages=0, slots=0, capacity=0)
         self._graphs: StepGraphs | None = None
-        self._made_for: tuple[int, int] | None = None  # the slots and capacity asked for
-        self._had_free = 0.0
+        self._slots_asked, self._had_free = 0, 0.0
 
     @torch.inference_mode()
     def allocate(self, slots: int, capacity: int, expected: int) -> int:
         """Admit slots by what they should hold, and make a pool for as much more as fits."""
-        page_bytes = self.network.empty_pool(1, "meta").nbytes
+        page_bytes = self.network.page_format.page_bytes
         slot_bytes = pages_for(expected) * page_bytes
-        is_alike = self._made_for == (slots, capacity)
+        is_alike = slots == self._slots_asked and capacity <= self.cache.capacity < 2 * capacity
         if is_alike and fit_slots(slots, slot_bytes, self._had_free) == self.cache.slots:
             self.cache.clear()  # and its graphs are kept too
             return self.cache.slots
         self._drop_cache()
-        request, free = (slots, capacity), self._free_for_cache()
+        asked, free = slots, self._free_for_cache()
         slots = fit_slots(slots, slot_bytes, free)
         pages = min(slots * pages_for(capacity), int(free * HEADROOM / page_bytes))
-        self.cache = PagedCache(self.network.empty_pool(pages), slots, capacity)
+        self.cache = PagedCache(self.network.page_format, pages, slots, capacity)
         self._graphs = None if self.network.why_plain else StepGraphs(self.cache)
-        self._made_for, self._had_free = request, free
+        self._slots_asked, self._had_free = asked, free
         return slots
 
     def _free_for_cache(self) -> float:
@@ -106,13 +106,13 @@ class TorchBackend:
         """Return the feeds' logits. All passes are queued first, so none waits for the host."""
         parts = list(self._passes(feeds))
         if len(parts) == 1:
-            return TorchLogits(self._append(feeds))
+            return self._logits(self._append(feeds))
         # Cloned, since a graph's logits last only until its next replay.
-        return TorchLogits(torch.cat([self._append(part).clone() for part in parts]))
+        return self._logits(torch.cat([self._append(part).clone() for part in parts]))
 
     @torch.inference_mode()
     def step(self, feeds: Sequence[Feed], tokens: Tensor, rows: Sequence[int]) -> TorchLogits:
-        return TorchLogits(self._append(feeds, tokens[to_device(np.array(rows), tokens.device)]))
+        return self._logits(self._append(feeds, tokens[to_device(np.array(rows), tokens.device)]))
 
     def _append(self, feeds: Sequence[Feed], tokens: Tensor | None = None) -> Tensor:
         """Cache one pass, and return its logits. `tokens` take the place of the feeds' own."""
@@ -131,10 +131,10 @@ class TorchBackend:
     @torch.inference_mode()
     def _branch(self, feeds: Sequence[Feed]) -> TorchLogits:
         self.cache.prepare(feeds, keep=False)
-        branches = Branches(feeds, self.cache.pool.device)
+        branches = Branches(feeds, self.cache.device)
         with branches.hooked(self.network.blocks):
             pack = Pack(branches.feeds, self.cache, keep=False)
-            return TorchLogits(self.network.logits(pack, branches.order))
+            return self._logits(self.network.logits(pack, branches.order))
 
     @torch.inference_mode()
     def residuals(self, feeds: Sequence[Feed]) -> Vector:
@@ -169,7 +169,7 @@ class TorchBackend:
 
     def provenance(self) -> dict[str, Any]:
         why = self.network.why_plain
-        path = f"plain path: {why}" if why else "fast path"
+        path = f"plain path: {why}" if why else "fast path, with 8-bit cached values"
         dtype = self.network.model.dtype
         build = f"{transformers.__version__} (torch {torch.__version__}, {dtype}, {path})"
         return {"engine": "transformers", "build": build} | self.machine.describe(

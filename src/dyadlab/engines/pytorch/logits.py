@@ -15,10 +15,35 @@ from dyadlab.engines.local.sampler import Indices, LabelLogits, Tokens
 from dyadlab.engines.pytorch.transfer import to_device, to_host
 
 _FOLD = 64  # a GPU sorts up to 4,096 numbers in one kernel, and usual vocabularies then fit
+TopK = Callable[[Tensor, int], tuple[Tensor, Tensor]]
+
+
+def folded_top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Return each row's k highest logits and their tokens. Those that tie are in token order."""
+    rows, size = logits.shape
+    if (columns := size // _FOLD) <= k:
+        return _ranked(logits, k)
+    # Fold each row into columns. The top k lie in the k columns with the highest peaks, or in the
+    # rest that doesn't fold. So one pass over the vocabulary does where `topk` would make five.
+    end, arange = columns * _FOLD, partial(torch.arange, device=logits.device)
+    peaks = logits[:, :end].unflatten(1, (_FOLD, columns)).amax(1)
+    best = _ranked(peaks, k)[1].sort().values  # so that the candidates are in token order
+    candidates = (arange(0, end, columns)[:, None] + best[:, None]).flatten(1)
+    candidates = torch.cat([candidates, arange(end, size).expand(rows, -1)], dim=1)
+    values, at = _ranked(logits.gather(1, candidates), k)
+    return values, candidates.gather(1, at)
+
+
+def _ranked(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    # A GPU would sort a NaN with a sign last, where nobody would notice it.
+    numbers = values.nan_to_num(nan=torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    ranked, at = numbers.sort(descending=True, stable=True)
+    return ranked[:, :k], at[:, :k]
 
 
 class TorchLogits(NamedTuple):
     values: Tensor
+    top_k: TopK = folded_top_k
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +65,7 @@ class TorchLogits(NamedTuple):
     def labels(self, rows: Indices, tokens: Indices) -> LabelLogits:
         row = self.put(rows)
         raw = self.values[row[:, None], self.put(tokens)]
-        top = _top_k(self.values, TOP_LOGPROBS)[0]
+        top = self.top_k(self.values, TOP_LOGPROBS)[0]
         peak, least = top[:, :1], top[:, -1:]
         log_total = (self.values - peak).exp_().sum(1).double().log() + peak[:, 0]
         read = raw, log_total[row], least[row] > raw
@@ -53,28 +78,5 @@ class TorchLogits(NamedTuple):
         self.values[seen] = torch.where(before > 0, before / penalty, before * penalty)
 
     def top(self, k: int) -> tuple[Tensor, Tensor]:
-        values, tokens = _top_k(self.values, k)
+        values, tokens = self.top_k(self.values, k)
         return tokens, values.double()
-
-
-def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Return each row's k highest logits and their tokens. Those that tie are in token order."""
-    rows, size = logits.shape
-    if (columns := size // _FOLD) <= k:
-        return _ranked(logits, k)
-    # Fold each row into columns. The top k lie in the k columns with the highest peaks, or in the
-    # rest that doesn't fold. So one pass over the vocabulary does where `topk` would make five.
-    end, arange = columns * _FOLD, partial(torch.arange, device=logits.device)
-    peaks = logits[:, :end].unflatten(1, (_FOLD, columns)).amax(1)
-    best = _ranked(peaks, k)[1].sort().values  # so that the candidates are in token order
-    candidates = (arange(0, end, columns)[:, None] + best[:, None]).flatten(1)
-    candidates = torch.cat([candidates, arange(end, size).expand(rows, -1)], dim=1)
-    values, at = _ranked(logits.gather(1, candidates), k)
-    return values, candidates.gather(1, at)
-
-
-def _ranked(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    # A GPU would sort a NaN with a sign last, where nobody would notice it.
-    numbers = values.nan_to_num(nan=torch.inf, posinf=torch.inf, neginf=-torch.inf)
-    ranked, at = numbers.sort(descending=True, stable=True)
-    return ranked[:, :k], at[:, :k]

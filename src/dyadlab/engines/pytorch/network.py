@@ -11,9 +11,10 @@ from torch.nn import functional
 
 from dyadlab.engines.local.backend import Feed
 from dyadlab.engines.pytorch.gguf_network import ARCHITECTURES
+from dyadlab.engines.pytorch.logits import TopK, folded_top_k
 from dyadlab.engines.pytorch.pack import Pack
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
-from dyadlab.engines.pytorch.paged_cache import PagedCache
+from dyadlab.engines.pytorch.paged_cache import PagedCache, PageFormat
 from dyadlab.engines.pytorch.plain_attention import PlainAttention
 from dyadlab.errors import DyadlabError
 
@@ -26,17 +27,14 @@ class Network:
     def __init__(self, model: Any) -> None:
         self.model, self.config, self.blocks = model, model.config, model.base_model.layers
         self.head_size = self.blocks[0].self_attn.head_dim
+        shape = len(self.blocks), self.config.num_key_value_heads, self.head_size
+        self.page_format = PageFormat(*shape, model.dtype, model.device)
+        self.top_k: TopK = folded_top_k
         model.lm_head = _Float32Head(model.lm_head)
         self.why_plain = self._unsupported() or self._start_fast_path()
         if self.why_plain:
             log.info("The torch backend takes its plain path: %s.", self.why_plain)
             model.lm_head.to_float32()
-
-    def empty_pool(self, pages: int, device: Any = None) -> Tensor:
-        """Make the pool of a `PagedCache`."""
-        heads = self.config.num_key_value_heads
-        shape = len(self.blocks), 2, pages, heads, PAGE_TOKENS, self.head_size
-        return torch.empty(shape, dtype=self.model.dtype, device=device or self.model.device)
 
     def run(self, pack: Pack) -> None:
         """Make a pass without computing logits."""
@@ -76,27 +74,28 @@ class Network:
 
     def _start_fast_path(self) -> str | None:
         """Fuse the blocks, if the kernels work on one. Else say why not."""
+        base, eight_bit = self.model.base_model, self.page_format._replace(eight_bit_values=True)
         try:
-            from dyadlab.engines.pytorch.fast.fused_layers import FusedBlock
-            from dyadlab.engines.pytorch.fast.kernel_check import check_kernel
+            from dyadlab.engines.pytorch.fast.fused_layers import FusedBlock, fuse
+            from dyadlab.engines.pytorch.fast.kernel_check import check_attention, check_top_k
+            from dyadlab.engines.pytorch.fast.top_k import fused_top_k
 
-            trial = FusedBlock(self.blocks[0], None, self.config)
+            trial = FusedBlock(self.blocks[0], base.norm, self.config)
             heads = self.config.num_attention_heads, self.config.num_key_value_heads
             # Layers with a sliding window and those without have a kernel each.
             for window in {getattr(b.self_attn, "sliding_window", None) for b in self.blocks}:
-                check_kernel(*heads, self.head_size, window, trial.self_attn.cap)
-            cache = PagedCache(self.empty_pool(1), slots=1, capacity=PAGE_TOKENS)
+                check_attention(*heads, self.head_size, window, trial.self_attn.cap)
+            check_top_k(self.config.vocab_size)
+            cache = PagedCache(eight_bit, pages=1, slots=1, capacity=PAGE_TOKENS)
             pack = Pack([Feed(0, 0, np.zeros(1, np.int32))], cache, keep=False)
-            hidden = self.model.base_model.embed_tokens(pack.tokens[None])
-            rope = self.model.base_model.rotary_emb(hidden, pack.positions[None])
+            hidden = base.embed_tokens(pack.tokens[None])
+            rope = base.rotary_emb(hidden, pack.positions[None])
             self.model.lm_head(trial(hidden, position_embeddings=rope, dyadlab_pack=pack))
         except Exception as error:  # Triton fails in many ways, as without a C compiler
             return f"the fast one failed to start ({error!r:.200})"
         del trial
-        for index in range(len(self.blocks)):
-            following = self.blocks[index + 1] if index + 1 < len(self.blocks) else None
-            torch.cuda.empty_cache()  # or new weights would settle in the old ones' larger gaps
-            self.blocks[index] = FusedBlock(self.blocks[index], following, self.config)
+        fuse(base)
+        self.page_format, self.top_k = eight_bit, fused_top_k
         return None
 
 

@@ -4,8 +4,10 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 PAGE_TOKENS = 64
+NOWHERE = -1  # the place of a token that is not cached
 
 
 def pages_for(tokens: int) -> int:
@@ -34,6 +36,10 @@ class PageTable:
     @property
     def pages_in_use(self) -> int:
         return len(self._users) - len(self._free)
+
+    def places(self, slots: NDArray[np.int64], positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return where these positions of these slots lie, counting the tokens of all pages."""
+        return self.rows[slots, positions // PAGE_TOKENS] * PAGE_TOKENS + positions % PAGE_TOKENS
 
     def truncate(self, slot: int, length: int) -> None:
         """Give up the slot's pages after those of its first `length` tokens."""

@@ -25,10 +25,7 @@ class PlainAttention:
     def __init__(self, pack: Pack) -> None:
         self.pack = pack
         self._feed_of = torch.repeat_interleave(pack.table[:, 3])
-        self._page_of = pack.cache.pages[
-            pack.table[self._feed_of, 0], pack.positions // PAGE_TOKENS
-        ]
-        self._place_in_page = pack.positions % PAGE_TOKENS
+        self._page_of, self._place_in_page = pack.places // PAGE_TOKENS, pack.places % PAGE_TOKENS
         self._groups: dict[tuple[int, int | None], list[_Group]] = {}
 
     def __call__(
@@ -43,7 +40,7 @@ class PlainAttention:
     ) -> Tensor:
         """Attend in a layer. Queries, keys, values and result are tokens × heads × head size."""
         pack, (length, heads, size) = self.pack, query.shape
-        keys, values = pack.cache.pool[layer]
+        keys, values = pack.cache.layers[layer]
         if pack.keep:
             at = self._page_of, slice(None), self._place_in_page
             keys[at], values[at] = key, value
@@ -78,8 +75,8 @@ class PlainAttention:
         return [run[at : at + size] for run in alike.values() for at in range(0, len(run), size)]
 
     def _group(self, run: list[int], window: int | None, sharing: int) -> _Group:
-        pack, pool = self.pack, self.pack.cache.pool
-        feeds, device, heads = [pack.feeds[index] for index in run], pool.device, pool.shape[3]
+        pack, format = self.pack, self.pack.cache.format
+        feeds, device, heads = [pack.feeds[index] for index in run], format.device, format.heads
         slots = list(dict.fromkeys(feed.slot for feed in feeds))
         cached = max(feed.start + (len(feed.tokens) if pack.keep else 0) for feed in feeds)
         pages = pack.cache.pages[slots, None, : pages_for(cached)]
@@ -93,7 +90,7 @@ class PlainAttention:
             uncached = torch.where(feed == feed.mT, positions - positions.mT, -1)
             behind = torch.cat([behind, uncached], dim=2)
         hidden = (behind < 0) | (behind >= window) if window else behind < 0
-        mask = torch.zeros_like(hidden, dtype=pool.dtype).masked_fill_(hidden, -torch.inf)
+        mask = torch.zeros_like(hidden, dtype=format.dtype).masked_fill_(hidden, -torch.inf)
         by_head = pages * heads + torch.arange(heads, device=device)[:, None]
         return _Group(by_head, tokens, mask.repeat(1, sharing, 1)[:, None])
 

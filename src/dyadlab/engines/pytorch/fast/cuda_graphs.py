@@ -48,7 +48,8 @@ class StepGraphs:
         if rows not in self._graphs:
             self._graphs[rows] = self._capture(rows, forward)
         graph, pack, logits = self._graphs[rows]
-        pack.numbers.copy_(to_device(layout(feeds, padding=rows - len(feeds)), logits.device))
+        numbers = layout(feeds, self.cache.table, padding=rows - len(feeds))
+        pack.numbers.copy_(to_device(numbers, logits.device))
         if tokens is not None:
             pack.tokens[: len(feeds)] = tokens
         graph.replay()
@@ -56,8 +57,7 @@ class StepGraphs:
 
     def _capture(self, rows: int, forward: Callable[[Pack], Tensor]) -> _Step:
         """Record a step. Unlike `torch.cuda.graph`, this lets the GPU go on with its queue."""
-        pack = Pack([Feed(0, 0, np.zeros(1, np.int32))] * rows, self.cache, keep=True)
-        pack.table.zero_()  # feeds of no length cache nothing
+        pack = Pack([Feed(0, 0, np.zeros(1, np.int32))] * rows, self.cache, keep=False)
         forward(pack)  # loads this size's kernels, which can't be done during a capture
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(_capture_stream()):

@@ -22,15 +22,14 @@ def add_and_norm(
     summands: Tensor,
     scale: float,
     update_weight: Tensor | None,
-    sum_weight: Tensor | None,
+    sum_weight: Tensor,
     epsilon: float,
-) -> tuple[Tensor, Tensor | None]:
-    """Return `stream + scale * update`, and with `sum_weight` its RMSNorm too.
+) -> tuple[Tensor, Tensor]:
+    """Return `stream + scale * update`, and its RMSNorm with `sum_weight`.
 
     The update is `summands.sum(0)`. With `update_weight`, it first passes through an RMSNorm.
     """
-    total, width = torch.empty_like(stream), stream.shape[1]
-    normed = None if sum_weight is None else torch.empty_like(stream)
+    total, normed, width = torch.empty_like(stream), torch.empty_like(stream), stream.shape[1]
     _add_and_norm[(len(stream),)](
         *(stream, summands, total, normed, update_weight, sum_weight, scale, epsilon),
         PARTS=len(summands),
@@ -39,13 +38,6 @@ def add_and_norm(
         num_warps=8,
     )
     return total, normed
-
-
-def rotate(projected: Tensor, cos: Tensor, sin: Tensor, turned: int) -> None:
-    """Apply RoPE in place to the first `turned` heads of tokens × heads × head size."""
-    tokens, heads, size = projected.shape
-    tables = cos.contiguous(), sin.contiguous()
-    _rotate[(tokens,)](projected, *tables, heads, turned, triton.next_power_of_2(turned), size)
 
 
 def gate(projected: Tensor, gelu: bool) -> Tensor:
@@ -90,24 +82,8 @@ def _add_and_norm(
         update = _normed(update, update_weight, epsilon, WIDTH, TILE)
     rounded = (x + scale * update).to(total.dtype.element_ty)
     tl.store(total + at, rounded, inside)
-    if sum_weight is not None:
-        x = rounded.to(tl.float32)  # as stored, so that `norm` would give the same
-        tl.store(normed + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
-
-
-@triton.jit
-def _rotate(
-    projected, cos, sin,
-    HEADS: tl.constexpr, TURNED: tl.constexpr, TILE: tl.constexpr, SIZE: tl.constexpr,
-):  # fmt: skip
-    """Turn one half of each head against the other."""
-    token, head = tl.program_id(0).to(tl.int64), tl.arange(0, TILE)[:, None]
-    half = tl.arange(0, SIZE // 2)[None, :]
-    c, s = tl.load(cos + token * SIZE + half), tl.load(sin + token * SIZE + half)
-    at, turned = projected + (token * HEADS + head) * SIZE + half, head < TURNED
-    x, y = tl.load(at, turned).to(tl.float32), tl.load(at + SIZE // 2, turned).to(tl.float32)
-    tl.store(at, x * c - y * s, turned)
-    tl.store(at + SIZE // 2, y * c + x * s, turned)
+    x = rounded.to(tl.float32)  # as stored, so that `norm` would give the same
+    tl.store(normed + at, _normed(x, sum_weight, epsilon, WIDTH, TILE), inside)
 
 
 @triton.jit

@@ -7,45 +7,70 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dyadlab.engines.pytorch.fast import fused_kernels
+from dyadlab.engines.pytorch.fast.caching import rotate_and_cache
 from dyadlab.engines.pytorch.fast.flash_attention import flash_attention
 from dyadlab.engines.pytorch.pack import Pack
 
 _FEW_TOKENS = 256  # up to here, an H100 takes longer to read weights than to multiply by them
 
 
-class FusedBlock(nn.Module):
-    """Takes and returns the residual stream as the original does, so that hooks work on both.
+def fuse(model: Any) -> None:
+    """Replace a base model's blocks and its final norm."""
+    following_norms = [*(block.input_layernorm for block in model.layers[1:]), model.norm]
+    for index, norm in enumerate(following_norms):
+        torch.cuda.empty_cache()  # or new weights would settle in the old ones' larger gaps
+        model.layers[index] = FusedBlock(model.layers[index], norm, model.config)
+    model.norm = FusedNorm(model.norm, model.config)
 
-    A block also leaves the next one's norm on its result, as `normed`. So a hook that edits the
-    stream must return a new tensor, and never change the old one in place.
+
+class FusedNorm(nn.Module):
+    """RMSNorm of the residual stream, which the block before it has usually done already.
+
+    A block leaves that on its result, as `normed`. So a hook that edits the stream must return a
+    new tensor, and never change the old one in place.
     """
 
-    def __init__(self, original: Any, following: Any | None, config: Any) -> None:
+    def __init__(self, original: Any, config: Any) -> None:
+        super().__init__()
+        self.weight, self.epsilon = _norm_weight(original, config), config.rms_norm_eps
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if (normed := getattr(hidden, "normed", None)) is None:
+            normed = fused_kernels.norm(hidden[0], self.weight, self.epsilon)
+        return normed[None]
+
+
+def _norm_weight(norm: Any, config: Any) -> Tensor:
+    weight: Tensor = norm.weight.float()
+    return weight + 1 if config.model_type == "gemma2" else weight  # Gemma stores them less one
+
+
+class FusedBlock(nn.Module):
+    """Takes and returns the residual stream as the original does, so that hooks work on both."""
+
+    def __init__(self, original: Any, following_norm: Any, config: Any) -> None:
         super().__init__()
         gemma = config.model_type == "gemma2"
         self.self_attn, self.mlp = _Attention(original.self_attn), _FeedForward(original.mlp, gemma)
-        self.is_last = following is None
+        self.is_last = self.self_attn.layer == config.num_hidden_layers - 1
         self.epsilon = config.rms_norm_eps
         self.update_scale = getattr(config, "residual_multiplier", 1.0)
 
-        def weight_of(norm: str, block: Any = original) -> Tensor:
-            weight: Tensor = getattr(block, f"{norm}_layernorm").weight.float()
-            return weight + 1 if gemma else weight  # Gemma stores them less one
+        def weight_of(norm: str) -> Tensor:
+            return _norm_weight(getattr(original, f"{norm}_layernorm"), config)
 
         # Gemma has a norm after each part of a block too.
-        self.before_attention = weight_of("input")
+        self.norm = FusedNorm(original.input_layernorm, config)
         self.after_attention = weight_of("post_attention") if gemma else None
         self.before_mlp = weight_of("pre_feedforward" if gemma else "post_attention")
         self.after_mlp = weight_of("post_feedforward") if gemma else None
-        self.before_following = None if self.is_last else weight_of("input", following)
+        self.before_following = _norm_weight(following_norm, config)
 
     def forward(
         self, hidden: Tensor, position_embeddings: Any, dyadlab_pack: Pack, **_: Any
     ) -> Tensor:
         stream, scale, epsilon = hidden[0], self.update_scale, self.epsilon
-        if (normed := getattr(hidden, "normed", None)) is None:
-            normed = fused_kernels.norm(stream, self.before_attention, epsilon)
-        update = self.self_attn(normed, position_embeddings, dyadlab_pack)
+        update = self.self_attn(self.norm(hidden)[0], position_embeddings, dyadlab_pack)
         if self.is_last and dyadlab_pack.only_caches:
             return hidden
         stream, normed = fused_kernels.add_and_norm(
@@ -88,14 +113,13 @@ class _Attention(nn.Module):
         super().__init__()
         self.project = _Product(original.q_proj, original.k_proj, original.v_proj)
         self.output, self.layer = _Product(original.o_proj), original.layer_idx
-        self.turned = original.config.num_attention_heads + original.config.num_key_value_heads
         self.size, self.scale = original.head_dim, original.scaling
         self.window = getattr(original, "sliding_window", None)
         self.cap = getattr(original, "attn_logit_softcapping", None)
 
     def forward(self, hidden: Tensor, rope: tuple[Tensor, Tensor], pack: Pack) -> Any:
         projected = self.project(hidden).view(len(hidden), -1, self.size)
-        fused_kernels.rotate(projected, *rope, self.turned)  # queries and keys, but not values
+        rotate_and_cache(pack, self.layer, projected, *rope)
         mixed = flash_attention(pack, self.layer, projected, self.scale, self.window, self.cap)
         return self.output(mixed.flatten(1))
 
