@@ -1,6 +1,7 @@
 """python -m benchmarks.rounding MODEL CELL: how far a GPU's rounding moves a trained model.
 
 It imitates that rounding on a CPU, in Transformers' own network, over the chats of a played cell.
+It rounds somewhat more often than the GPU's kernels do, and all precisions have the same weights.
 """
 
 import argparse
@@ -39,14 +40,18 @@ def action_chats(path: Path, dyads: int) -> Iterator[list[Chat]]:
     cell = stored_cell(metadata)
     for dyad, turns in dyads_of(frame.filter(pl.col("dyad") < dyads)).items():
         rounds = as_seen(cell.game, turns, 0)
-        agent = Agent(cell, dyad, 0)
-        yield [agent.request("action", rounds[: round.number]).chat for round in rounds]
+        requests = [Agent(cell, dyad, 0).request("action", rounds[: r.number]) for r in rounds]
+        if any(sorted(request.labels) != ["A", "B"] for request in requests):
+            raise ValueError(f"The labels in {path} are not A and B.")
+        yield [request.chat for request in requests]
 
 
 def attend(module: Any, q: Tensor, k: Tensor, v: Tensor, _mask: Any, **options: Any) -> Any:
+    if options.get("softcap") or options.get("sliding_window"):
+        raise ValueError("Soft caps and sliding windows are not imitated.")
     v = v.float()
     if options["eight_bits"]:
-        step = v.abs().amax(-1, keepdim=True) / 127
+        step = v.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
         v = (v / step).round() * step
     mixed = functional.scaled_dot_product_attention(
         q.float(), k.float(), v, is_causal=True, scale=options["scaling"], enable_gqa=True

@@ -6,10 +6,11 @@ import shutil
 
 import polars as pl
 import pytest
+from support.running import ROOT
 from support.tiny_models import write_leaning_model
 
 from benchmarks import __main__ as benchmark
-from benchmarks import contenders
+from benchmarks import contenders, rounding
 from benchmarks.paper import seconds_in_blocks
 from dyadlab.experiments.result_files import ResultFile
 from dyadlab.experiments.store import Store
@@ -73,3 +74,11 @@ def test_the_papers_projection_scales_only_the_time_between_a_models_blocks(fold
     jobs = [job("a", "x", (100, 110)), job("b", "x", (115, 120)), job("c", "y", (118, 130))]
     assert seconds_in_blocks(jobs) == 30  # with a pause, and an overlap that counts once
     assert seconds_in_blocks([*jobs, job("d", "z", (200, 204))]) == 34  # without z's loading
+
+
+@pytest.mark.slow
+def test_8_bit_values_move_a_trained_model_less_than_bfloat16_does():
+    cells = ROOT / "reports/example/smollm2-window/cells"
+    talk = cells / "baseline/smollm2-360m/prisoners_dilemma/neutral/talk.parquet"
+    found = rounding.gaps("HuggingFaceTB/SmolLM2-135M-Instruct", talk, dyads=1)
+    assert 0 < found["float32, with 8-bit values"]["mean_kl"] < found["bfloat16"]["mean_kl"] / 4

@@ -25,14 +25,14 @@ from dyadlab.study.config import Settings
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-# Heads, heads of keys, head size, sliding window and soft cap.
+# Heads, heads of keys, head size, whether a window slides, and the soft cap.
 SHAPES = {
-    "qwen2.5-7b": (28, 4, 128, None, None),
-    "falcon3-7b": (12, 4, 256, None, None),
-    "granite3.3-8b": (32, 8, 128, None, None),
-    "gemma2-9b, with a tighter window and cap": (16, 8, 256, 100, 2.0),
-    "smollm2-135m": (9, 3, 64, None, None),
-    "smollm2-1.7b": (32, 32, 64, None, None),
+    "qwen2.5-7b": (28, 4, 128, False, None),
+    "falcon3-7b": (12, 4, 256, False, None),
+    "granite3.3-8b": (32, 8, 128, False, None),
+    "gemma2-9b, with a tighter cap": (16, 8, 256, True, 2.0),
+    "smollm2-135m": (9, 3, 64, False, None),
+    "smollm2-1.7b": (32, 32, 64, False, None),
 }
 
 
@@ -43,7 +43,7 @@ def test_it_gives_and_caches_what_plain_attention_does(shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [(3, 1, 128, None, None), (2, 2, 256, 100, 2.0)])
+@pytest.mark.parametrize("shape", [(3, 1, 128, False, None), (2, 2, 256, True, 2.0)])
 def test_so_it_does_in_tritons_interpreter(shape):
     """That needs no GPU, but has no bfloat16."""
     code = f"""
@@ -55,7 +55,7 @@ print(check_attention(*{shape}, "cpu", torch.float16))
     assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
 
 
-def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, window, cap):
+def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, slides, cap):
     """The kernel as it would be launched on a feed of `tokens`. Compiling needs no GPU."""
     name, options = "attend_step" if tokens == 1 else "attend_prompt", {}
     kernel = getattr(flash_attention, name)
@@ -65,10 +65,10 @@ def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, window, cap
     cache = PagedCache(format, pages=1, slots=1, capacity=PAGE_TOKENS)
     pack = Pack([Feed(0, 0, np.zeros(tokens, int))], cache, True)
     projected = torch.empty(tokens, heads + 2 * kv_heads, size)
-    flash_attention.flash_attention(pack, 0, projected, 1.0, window, cap)
+    flash_attention.flash_attention(pack, 0, projected, 1.0, 100 if slides else None, cap)
     constants = {name: options.pop(name) for name in kernel.arg_names if name.isupper()}
     pointers = ["*bf16", "*bf16", "*i8", "*fp32", "*bf16", "*i64", "*i64"]
-    types = [*pointers, "i32", "fp32"] + ["constexpr"] * len(constants)
+    types = [*pointers, "i32", "fp32", "i32"] + ["constexpr"] * len(constants)
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers))}
     source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, aligned)
     return triton.compile(source, GPUTarget("cuda", capability, 32), options)

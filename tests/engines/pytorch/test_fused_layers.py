@@ -1,66 +1,66 @@
-"""A fused block against Transformers' own, in Triton's interpreter. Weights are random."""
+"""Fused blocks against Transformers' own, in Triton's interpreter. Weights are random."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-import torch
 from support.tiny_models import DEPTH, FAMILIES, WIDTH
 
-from dyadlab.engines.llamacpp.gguf_header import read_header
+from dyadlab.engines.interventions import add
 from dyadlab.engines.local.backend import Feed
+from dyadlab.engines.memory import Machine
+from dyadlab.engines.pytorch import backend, loading
 from dyadlab.engines.pytorch.fast.fused_layers import fuse
-from dyadlab.engines.pytorch.gguf_network import read_network
-from dyadlab.engines.pytorch.pack import Pack
-from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
-from dyadlab.engines.pytorch.paged_cache import PagedCache, PageFormat
 
-TOKENS = 9
-PASSES = [slice(0, 6), slice(6, 8), slice(8, 9)]  # a prompt, one that continues it, and a step
+TOKENS = np.random.default_rng(0).integers(200, size=70)  # over a page, and over Gemma's window
+DIRECTION = np.random.default_rng(1).normal(0, 0.2, WIDTH).astype(np.float32)
 
 
-@torch.inference_mode()
+def backend_for(path, fused):
+    with patch.object(loading, "speed_up_products"):
+        opened = backend.TorchBackend(path, Machine("cpu"))
+    if fused:
+        network = opened.network
+        fuse(network.model.base_model)
+        network.why_plain = None
+        network.page_format = network.page_format._replace(eight_bit_values=True)
+    with patch.object(backend, "StepGraphs", return_value=None):
+        opened.allocate(3, 128, expected=128)
+    return opened
+
+
+def passes(opened):
+    """Yield the logits of a whole prompt, of forks from a cached one, and of edited tokens."""
+    yield from opened.extend([Feed(0, 0, TOKENS)], read=True)
+    opened.truncate(0, 60)
+    list(opened.extend([Feed(0, 60, TOKENS[60:])], read=False))
+    opened.copy(0, 1, 66)
+    opened.copy(0, 2, 69)
+    yield from opened.extend([Feed(1, 66, TOKENS[:4]), Feed(2, 69, TOKENS[:1])], read=True)
+    # After an edit, the norm that a block left for the next no longer holds.
+    edits = [None, add(1, DIRECTION), add(DEPTH, DIRECTION)]
+    yield from opened.branch([Feed(0, 70, TOKENS[:1], edit) for edit in edits])
+
+
 def gaps(path):
-    """Each pass's largest error, as a share of the largest number that it should give."""
-    network = read_network(path, read_header(path), torch.device("cpu"), torch.float32)[0]
-    network.set_attn_implementation("eager")
-    base = network.model
-    embedded = torch.randn(1, TOKENS, WIDTH, generator=torch.Generator().manual_seed(0))
-
-    def run(tokens, **options):
-        hidden = embedded[:, tokens]
-        rope = base.rotary_emb(hidden, torch.arange(TOKENS)[None, tokens])
-        for layer, block in enumerate(base.layers):
-            if layer == 2:  # an edit, after which the norm that the last block left no longer holds
-                hidden = hidden + 1
-            hidden = block(hidden, position_embeddings=rope, **options)
-        return base.norm(hidden)
-
-    expected = run(
-        slice(None), attention_mask=torch.full((1, 1, TOKENS, TOKENS), -torch.inf).triu(1)
-    )
-    fuse(base)
-    format = PageFormat(DEPTH, 1, network.config.head_dim, embedded.dtype, embedded.device, True)
-    cache = PagedCache(format, pages=1, slots=1, capacity=PAGE_TOKENS)
-    for tokens in PASSES:
-        feeds = [Feed(0, tokens.start, np.zeros(TOKENS, np.int32)[tokens])]
-        cache.prepare(feeds, keep=True)
-        found = run(tokens, dyadlab_pack=Pack(feeds, cache, keep=True))
-        yield float((found - expected[:, tokens]).abs().max() / expected.abs().max())
+    """Each pass's largest error, as a share of its largest logit."""
+    for plain, fused in zip(*(passes(backend_for(path, fused)) for fused in (False, True))):
+        yield float((fused.values - plain.values).abs().max() / plain.values.abs().max())
 
 
 @pytest.mark.slow
-def test_it_computes_what_the_original_block_does_in_each_architecture(tiny):
+def test_they_compute_what_the_original_blocks_do_in_each_architecture(tiny):
     """In a process of its own, since Triton chooses its interpreter on import."""
     command = [sys.executable, __file__, *tiny.values()]
     env = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     found = np.loadtxt(subprocess.check_output(command, env=env).splitlines())
-    assert found.shape == (len(FAMILIES), len(PASSES))
+    assert found.shape == (len(FAMILIES), 3)
     assert found[:, 0].max() < 1e-5
-    assert found[:, 1:].max() < 0.01  # these read cached values, which have 8 bits
+    assert found[:, 1:].max() < 0.02  # these read cached values, which have 8 bits
 
 
 if __name__ == "__main__":

@@ -64,9 +64,10 @@ class TorchBackend:
         """Admit slots by what they should hold, and make a pool for as much more as fits."""
         page_bytes = self.network.page_format.page_bytes
         slot_bytes = pages_for(expected) * page_bytes
+        # A new cache and its graphs take half a second, but a much larger one wastes memory.
         is_alike = slots == self._slots_asked and capacity <= self.cache.capacity < 2 * capacity
         if is_alike and fit_slots(slots, slot_bytes, self._had_free) == self.cache.slots:
-            self.cache.clear()  # and its graphs are kept too
+            self.cache.clear()
             return self.cache.slots
         self._drop_cache()
         asked, free = slots, self._free_for_cache()

@@ -19,7 +19,10 @@ TopK = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 def folded_top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Return each row's k highest logits and their tokens. Those that tie are in token order."""
+    """Return each row's k highest logits and their tokens.
+
+    Those that tie are in token order, but of a tie for the last place any may be kept.
+    """
     rows, size = logits.shape
     if (columns := size // _FOLD) <= k:
         return _ranked(logits, k)

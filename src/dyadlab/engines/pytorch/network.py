@@ -83,14 +83,16 @@ class Network:
             trial = FusedBlock(self.blocks[0], base.norm, self.config)
             heads = self.config.num_attention_heads, self.config.num_key_value_heads
             # Layers with a sliding window and those without have a kernel each.
-            for window in {getattr(b.self_attn, "sliding_window", None) for b in self.blocks}:
-                check_attention(*heads, self.head_size, window, trial.self_attn.cap)
+            for slides in {bool(getattr(b.self_attn, "sliding_window", 0)) for b in self.blocks}:
+                check_attention(*heads, self.head_size, slides, trial.self_attn.cap)
             check_top_k(self.config.vocab_size)
             cache = PagedCache(eight_bit, pages=1, slots=1, capacity=PAGE_TOKENS)
             pack = Pack([Feed(0, 0, np.zeros(1, np.int32))], cache, keep=False)
             hidden = base.embed_tokens(pack.tokens[None])
             rope = base.rotary_emb(hidden, pack.positions[None])
             self.model.lm_head(trial(hidden, position_embeddings=rope, dyadlab_pack=pack))
+        except torch.OutOfMemoryError:  # the plain path would need still more
+            raise
         except Exception as error:  # Triton fails in many ways, as without a C compiler
             return f"the fast one failed to start ({error!r:.200})"
         del trial

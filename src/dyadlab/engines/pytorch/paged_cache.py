@@ -59,8 +59,8 @@ class PagedCache:
 
     def _make_room(self, feeds: Sequence[Feed]) -> None:
         copies = [self.table.make_room(f.slot, f.start, f.start + len(f.tokens)) for f in feeds]
-        # No mask hides a NaN from a product, so a page is zeroed. That waits for its first use,
-        # until which the host gives it no memory.
+        # Plain attention multiplies whole pages, and no mask hides a NaN, so a page is zeroed.
+        # That waits for its first use, until which the host gives it no memory.
         if self._zeroed < self.table.pages_touched:
             for pool in self.pools:
                 pool[:, self._zeroed : self.table.pages_touched] = 0

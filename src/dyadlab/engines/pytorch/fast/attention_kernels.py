@@ -3,7 +3,10 @@
 
 Each head of keys is shared by SHARING heads of queries, which are padded to ROWS. A softmax runs
 over tiles of KEYS keys: `peak` is its highest score so far, `total` the sum of its weights, and
-`mixed` the weighted sum of the values.
+`mixed` the weighted sum of the values. Below, a `page` is one head's part of a cache's page.
+
+Cached values have 8 bits, but a feed's own are exact. So a result depends a little on how its chat
+was cut into passes.
 """
 
 import triton
@@ -12,10 +15,10 @@ import triton.language as tl
 _LOG2_E = tl.constexpr(1.4426950408889634)  # the GPU's exponential is to the base 2
 
 
-@triton.jit(do_not_specialize=["pages_per_slot"])
+@triton.jit(do_not_specialize=["pages_per_slot", "window"])
 def attend_step(
-    projected, keys, values, value_scales, result, table, pages, pages_per_slot, scale,
-    WINDOW: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr, SHARING: tl.constexpr,
+    projected, keys, values, value_scales, result, table, pages, pages_per_slot, scale, window,
+    SLIDES: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr, SHARING: tl.constexpr,
     ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr, KEYS: tl.constexpr,
 ):  # fmt: skip
     """Attend for one head of keys of a feed of one token.
@@ -38,24 +41,24 @@ def attend_step(
     mixed = tl.load(key + KV_HEADS * SIZE) * total
 
     # then the slot's cached ones.
-    oldest = tl.maximum(0, start - WINDOW) // KEYS if WINDOW else 0
+    oldest = tl.maximum(0, start - window) // KEYS if SLIDES else 0
     for tile in range(oldest, tl.cdiv(start, KEYS)):
         seen = tile * KEYS + tl.arange(0, KEYS)
         page = tl.load(pages + slot * pages_per_slot + tile * KEYS // PAGE) * KV_HEADS + head
         k, v, v_scales = _tile(keys, values, value_scales, page, tile, start, SIZE, PAGE, KEYS)
         visible = seen < start
-        if WINDOW:
-            visible = visible & (start - seen < WINDOW)
+        if SLIDES:
+            visible = visible & (start - seen < window)
         scores = tl.where(visible[:, None], _scores(tl.dot(k, q), scale, CAP), -float("inf"))
         weights, shrink, peak, total = _weigh(scores, peak, total, 0)
         mixed = tl.dot(tl.trans(v), (weights * v_scales[:, None]).to(v.dtype), mixed * shrink)
     tl.store(result + offset * KV_HEADS * SHARING * SIZE + in_token, mixed / total, real)
 
 
-@triton.jit(do_not_specialize=["pages_per_slot"])
+@triton.jit(do_not_specialize=["pages_per_slot", "window"])
 def attend_prompt(
-    projected, keys, values, value_scales, result, table, pages, pages_per_slot, scale,
-    WINDOW: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr, SHARING: tl.constexpr,
+    projected, keys, values, value_scales, result, table, pages, pages_per_slot, scale, window,
+    SLIDES: tl.constexpr, CAP: tl.constexpr, KV_HEADS: tl.constexpr, SHARING: tl.constexpr,
     ROWS: tl.constexpr, SIZE: tl.constexpr, PAGE: tl.constexpr, KEYS: tl.constexpr,
     QUERIES: tl.constexpr, NEW_KEYS: tl.constexpr,
 ):  # fmt: skip
@@ -74,14 +77,14 @@ def attend_prompt(
     peak, total = tl.full((QUERIES,), -1e30, tl.float32), tl.zeros((QUERIES,), tl.float32)
 
     # First the slot's cached tokens,
-    oldest = tl.maximum(0, start - WINDOW) // KEYS if WINDOW else 0
+    oldest = tl.maximum(0, start - window) // KEYS if SLIDES else 0
     for tile in range(oldest, tl.cdiv(start, KEYS)):
         seen = tile * KEYS + tl.arange(0, KEYS)
         page = tl.load(pages + slot * pages_per_slot + tile * KEYS // PAGE) * KV_HEADS + head
         k, v, v_scales = _tile(keys, values, value_scales, page, tile, start, SIZE, PAGE, KEYS)
         visible = (seen < start)[None, :]
-        if WINDOW:
-            visible = visible & (start + token - seen < WINDOW)
+        if SLIDES:
+            visible = visible & (start + token - seen < window)
         scores = tl.where(visible, _scores(tl.dot(q, tl.trans(k)), scale, CAP), -float("inf"))
         weights, shrink, peak, total = _weigh(scores, peak, total, 1)
         mixed = tl.dot((weights * v_scales).to(v.dtype), v, mixed * shrink)
@@ -95,8 +98,8 @@ def attend_prompt(
         at, given = new[:, None] * stride, (new < length)[:, None]
         k, v = tl.load(new_keys + at, given, 0.0), tl.load(new_values + at, given, 0.0)
         visible = new <= token
-        if WINDOW:
-            visible = visible & (token - new < WINDOW)
+        if SLIDES:
+            visible = visible & (token - new < window)
         scores = tl.where(visible, _scores(tl.dot(q, tl.trans(k)), scale, CAP), -float("inf"))
         weights, shrink, peak, total = _weigh(scores, peak, total, 1)
         mixed = tl.dot(weights.to(v.dtype), v, mixed * shrink)
@@ -120,6 +123,7 @@ def _tile(
     in_tile, across = tl.arange(0, KEYS), tl.arange(0, SIZE)
     in_page, there = tile % (PAGE // KEYS) * KEYS + in_tile, tile * KEYS + in_tile < start
     k = tl.load(keys + page * PAGE * SIZE + (in_page[:, None] * SIZE + across), there[:, None], 0.0)
+    # Stale values need no mask: whole numbers are finite, and their scales are read as 0.
     v = tl.load(values + page * PAGE * SIZE + (across * PAGE + in_page[:, None]))
     return k, v.to(k.dtype), tl.load(value_scales + page * PAGE + in_page, there, 0.0)
 

@@ -32,9 +32,9 @@ def flash_attention(
     # A power of two: CUDA 12.8's assembler miscompiles the mask after a division by three.
     rows = triton.next_power_of_2(sharing)
     inputs = projected, *cache.layers[layer], result, pack.table, cache.pages
-    inputs += cache.pages.shape[1], scale
+    inputs += cache.pages.shape[1], scale, window or 0
     constants = {
-        "WINDOW": window or 0,
+        "SLIDES": bool(window),
         "CAP": float(cap or 0),
         "KV_HEADS": kv_heads,
         "SHARING": sharing,

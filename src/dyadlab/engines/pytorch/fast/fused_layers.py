@@ -70,9 +70,10 @@ class FusedBlock(nn.Module):
         self, hidden: Tensor, position_embeddings: Any, dyadlab_pack: Pack, **_: Any
     ) -> Tensor:
         stream, scale, epsilon = hidden[0], self.update_scale, self.epsilon
-        update = self.self_attn(self.norm(hidden)[0], position_embeddings, dyadlab_pack)
+        heads = self.self_attn.cached(self.norm(hidden)[0], position_embeddings, dyadlab_pack)
         if self.is_last and dyadlab_pack.only_caches:
-            return hidden
+            return hidden  # which nobody reads
+        update = self.self_attn(heads, dyadlab_pack)
         stream, normed = fused_kernels.add_and_norm(
             stream, update[None], scale, self.after_attention, self.before_mlp, epsilon
         )
@@ -117,10 +118,14 @@ class _Attention(nn.Module):
         self.window = getattr(original, "sliding_window", None)
         self.cap = getattr(original, "attn_logit_softcapping", None)
 
-    def forward(self, hidden: Tensor, rope: tuple[Tensor, Tensor], pack: Pack) -> Any:
-        projected = self.project(hidden).view(len(hidden), -1, self.size)
-        rotate_and_cache(pack, self.layer, projected, *rope)
-        mixed = flash_attention(pack, self.layer, projected, self.scale, self.window, self.cap)
+    def cached(self, hidden: Tensor, rope: tuple[Tensor, Tensor], pack: Pack) -> Tensor:
+        """Return the heads of queries, keys and values, once any that are kept are in the cache."""
+        heads: Tensor = self.project(hidden).view(len(hidden), -1, self.size)
+        rotate_and_cache(pack, self.layer, heads, *rope)
+        return heads
+
+    def forward(self, heads: Tensor, pack: Pack) -> Any:
+        mixed = flash_attention(pack, self.layer, heads, self.scale, self.window, self.cap)
         return self.output(mixed.flatten(1))
 
 

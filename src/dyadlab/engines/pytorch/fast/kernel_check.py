@@ -1,4 +1,4 @@
-"""The Triton kernels against plain PyTorch, on random numbers.
+"""The kernels of attention, caching and top-k against plain PyTorch, on random numbers.
 
 A kernel is compiled anew for each shape of model and each GPU, and compilers have faults.
 """
@@ -16,7 +16,7 @@ from dyadlab.engines.pytorch.paged_cache import PagedCache, PageFormat
 from dyadlab.engines.pytorch.plain_attention import PlainAttention
 
 _TOLERANCE = 0.01  # of the length of each head's result
-_SLOTS, _CAPACITY = 5, 512
+_SLOTS, _CAPACITY, _WINDOW = 5, 512, 100
 _PAGES = _SLOTS * pages_for(_CAPACITY)
 # Each feed's slot, start and length, and whether they are kept.
 _PACKS = {
@@ -39,7 +39,7 @@ def check_attention(
     heads: int,
     kv_heads: int,
     size: int,
-    window: int | None,
+    slides: bool,
     cap: float | None,
     device: str = "cuda",
     dtype: torch.dtype = torch.bfloat16,
@@ -53,7 +53,7 @@ def check_attention(
         cache, exact = _random_caches(format, generator)
         shape = sum(length for *_, length in places), heads + 2 * kv_heads, size
         projected = torch.randn(shape, generator=generator, device=device, dtype=dtype)
-        options = 2 * size**-0.5, window, cap
+        options = 2 * size**-0.5, _WINDOW if slides else None, cap
         query, key, value = projected.float().split([heads, kv_heads, kv_heads], dim=1)
         expected = PlainAttention(Pack(feeds, exact, keep))(1, query, key, value, *options)
         pack, no_turn = Pack(feeds, cache, keep), torch.zeros_like(projected[:, 0])

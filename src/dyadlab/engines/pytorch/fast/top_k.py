@@ -45,7 +45,7 @@ def _top_k(
 
 @triton.jit
 def _merits(row, tokens, SIZE: tl.constexpr):
-    """Return whole numbers that order tokens by their logits, with NaN first, and name them."""
+    """Order tokens by their logits, NaN first, in 64 bits. The low 32 hold minus the token."""
     logits = tl.load(row + tokens, tokens < SIZE, -float("inf"))
     bits = tl.where(logits == logits, logits, float("inf")).to(tl.int32, bitcast=True)
     ordered = tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
