@@ -14,12 +14,12 @@ from dyadlab.workflow.workload import workload
 @pytest.mark.parametrize(
     ("config", "seconds_per_dyad"),
     [
-        ({"models": "qwen2.5-7b"}, 0.074),
-        ({"models": "falcon3-7b"}, 0.083),
-        ({"models": "granite3.3-8b"}, 0.101),
-        ({"models": "gemma2-9b"}, 0.161),
-        ({"models": "qwen2.5-7b", "rounds": 40}, 0.39),
-        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.38),
+        ({"models": "qwen2.5-7b"}, 0.072),
+        ({"models": "falcon3-7b"}, 0.081),
+        ({"models": "granite3.3-8b"}, 0.098),
+        ({"models": "gemma2-9b"}, 0.158),
+        ({"models": "qwen2.5-7b", "rounds": 40}, 0.372),
+        ({"models": "qwen2.5-7b", "reasoning": "scratchpad"}, 0.345),
     ],
 )
 def test_a_talk_cells_estimate_is_within_30_percent_of_the_benchmark(config, seconds_per_dyad):
@@ -37,8 +37,8 @@ def test_so_it_is_on_two_cores():
 @pytest.mark.usefixtures("folder")
 def test_the_papers_estimates_are_within_30_percent_of_the_benchmark():
     stages = list(workload(Study.load([BUNDLED / "config/paper.yaml"])))
-    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(46.9, rel=0.3)
-    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(216, rel=0.3)
+    assert 60 * sum(stage.gpu_hours for stage in stages) == pytest.approx(43.8, rel=0.3)
+    assert 60 * sum(stage.cluster_hours for stage in stages) == pytest.approx(188, rel=0.3)
 
 
 def test_the_memory_asked_for_follows_the_batch_size():

@@ -21,7 +21,7 @@ _CORE_OVERHEAD = 0.25  # billions: on a CPU, attention and decoding slow a small
 # PyTorch is so fast at prompts that the rest counts too. Each step of decoding reads the weights,
 # and each token that is written reads its chat's cache.
 _H100_STEP_SECONDS = 0.00045  # for each billion parameters
-_H100_CACHE_RATE = 2.6e12  # bytes a second
+_H100_CACHE_RATE = 3.2e12  # bytes a second, counting values at 16 bits though they have 8
 _H100_BYTES = 80e9
 _STARTING = {"llama.cpp": 3, "transformers": 12}  # seconds, until a process's model is loaded
 _STARTING_ALONE = 10  # seconds more for a cluster's job: its own Snakemake, and no overlap
