@@ -58,3 +58,9 @@ def numbers_in(report):
     """Every table but those that hold timings."""
     tables = sorted((report / "tables").glob("*.csv"))
     return {path.name: path.read_text() for path in tables if "provenance" not in path.name}
+
+
+def in_tritons_interpreter(*arguments):
+    """Run Python in a process of its own, since Triton chooses its interpreter on import."""
+    env = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.check_output([sys.executable, *arguments], env=env)

@@ -1,9 +1,6 @@
 """The attention kernels against plain attention in float32, on the head shapes of real models."""
 
-import os
 import re
-import subprocess
-import sys
 from collections import defaultdict
 
 import numpy as np
@@ -11,6 +8,7 @@ import pytest
 import torch
 import triton
 from support.engines import ask
+from support.running import in_tritons_interpreter
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -51,8 +49,7 @@ import torch
 from dyadlab.engines.pytorch.fast.kernel_check import check_attention
 print(check_attention(*{shape}, "cpu", torch.float16))
 """
-    env = os.environ | {"TRITON_INTERPRET": "1"}
-    assert float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 0.001
+    assert float(in_tritons_interpreter("-c", code)) < 0.001
 
 
 def compiled(monkeypatch, capability, tokens, heads, kv_heads, size, slides, cap):

@@ -1,13 +1,12 @@
 """Fused blocks against Transformers' own, in Triton's interpreter. Weights are random."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pytest
+from support.running import in_tritons_interpreter
 from support.tiny_models import DEPTH, FAMILIES, WIDTH
 
 from dyadlab.engines.interventions import add
@@ -54,10 +53,7 @@ def gaps(path):
 
 @pytest.mark.slow
 def test_they_compute_what_the_original_blocks_do_in_each_architecture(tiny):
-    """In a process of its own, since Triton chooses its interpreter on import."""
-    command = [sys.executable, __file__, *tiny.values()]
-    env = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    found = np.loadtxt(subprocess.check_output(command, env=env).splitlines())
+    found = np.loadtxt(in_tritons_interpreter(__file__, *tiny.values()).splitlines())
     assert found.shape == (len(FAMILIES), 3)
     assert found[:, 0].max() < 1e-5
     assert found[:, 1:].max() < 0.02  # these read cached values, which have 8 bits

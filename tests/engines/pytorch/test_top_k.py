@@ -1,12 +1,9 @@
 """The top-k kernel against NumPy's sort, in Triton's interpreter. The logits are synthetic."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
+from support.running import in_tritons_interpreter
 
 from dyadlab.engines.pytorch.fast import kernel_check
 from dyadlab.engines.pytorch.fast.top_k import fused_top_k
@@ -36,8 +33,7 @@ def check(size, k):
 
 @pytest.mark.slow
 def test_it_ranks_as_a_stable_sort_does_and_hides_no_nan():
-    """In a process of its own, since Triton chooses its interpreter on import."""
-    subprocess.check_call([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"})
+    in_tritons_interpreter(__file__)  # which raises if a `check` fails
 
 
 def test_a_kernel_that_breaks_ties_otherwise_is_refused(monkeypatch):
