@@ -11,7 +11,7 @@ from dyadlab.engines.pytorch.fast.attention_kernels import attend_prompt, attend
 from dyadlab.engines.pytorch.pack import Pack
 from dyadlab.engines.pytorch.page_table import PAGE_TOKENS
 
-# These sizes were fastest on an H100.
+# These sizes were fastest on an H100, for heads of size 128.
 _TILE_NUMBERS = 8192  # in a tile of keys; more would not fit a small GPU's shared memory
 _QUERIES = 64  # in a tile of a prompt
 # A tile's address is itself loaded, so it takes five stages to fetch one tile during another.
